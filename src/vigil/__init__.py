@@ -1,0 +1,1 @@
+"""VIGIL: a gate for tool calls, a ledger and signed webhooks."""

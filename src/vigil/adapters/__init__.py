@@ -1,0 +1,1 @@
+"""Puts agent frameworks behind the gate."""

@@ -1,0 +1,1 @@
+"""Transactions, the two engines, migrations and encryption at rest."""

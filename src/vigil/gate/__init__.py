@@ -1,0 +1,1 @@
+"""Judges tool calls, and keeps holds, reviews and agents."""

@@ -1,0 +1,1 @@
+"""One append-only Merkle log per org."""

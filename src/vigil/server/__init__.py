@@ -1,0 +1,1 @@
+"""The HTTP service: settings, wiring, routes and the console."""
