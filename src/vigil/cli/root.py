@@ -6,6 +6,7 @@ from importlib import import_module
 import click
 
 from vigil.cli import commands
+from vigil.cli.exits import Exit, Failure
 from vigil.errors import Refusal
 
 
@@ -23,7 +24,9 @@ class LazyGroup(click.Group):
         try:
             return super().invoke(ctx)
         except Refusal as refusal:
-            raise click.ClickException(str(refusal)) from None
+            raise Failure.of(refusal) from None
+        except KeyboardInterrupt:
+            raise Failure("interrupted", Exit.INTERRUPTED) from None
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
