@@ -1,0 +1,1 @@
+"""Speed and memory, measured against real processes. Start with `python -m benchmarks --help`."""

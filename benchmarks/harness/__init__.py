@@ -1,0 +1,1 @@
+"""Parts that benchmarks share: a real server, a load generator and a verifying receiver."""
