@@ -1,7 +1,19 @@
 """The `vigil` command."""
 
+import sys
+
 
 def main() -> None:
+    command, arguments = sys.argv[1:2], sys.argv[2:]
+    # The hook starts before every tool call, and importing click would double its time.
+    if command == ["hook"] and arguments[:1] not in (["settings"], ["-h"], ["--help"]):
+        try:
+            from vigil.cli.hook_process import run
+        except BaseException as error:
+            print(f"VIGIL's hook could not start: {error!r}", file=sys.stderr)
+            sys.exit(2)  # any other status would let the tool run
+        run(arguments)
+
     from vigil.cli.root import root
 
     root(prog_name="vigil")

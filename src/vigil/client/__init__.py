@@ -1,1 +1,21 @@
-"""Clients of a VIGIL server."""
+"""Clients of a VIGIL server. An agent asks `Gate` or `AsyncGate` before each tool call."""
+
+from typing import TYPE_CHECKING
+
+from vigil.client.decision import Blocked, Decision
+from vigil.client.gate import Gate
+
+if TYPE_CHECKING:
+    from vigil.client.async_gate import AsyncGate
+else:
+
+    def __getattr__(name):
+        # The hook starts for every tool call, and cannot afford asyncio and aiohttp.
+        if name == "AsyncGate":
+            from vigil.client.async_gate import AsyncGate
+
+            return AsyncGate
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+__all__ = ["AsyncGate", "Blocked", "Decision", "Gate"]

@@ -8,11 +8,15 @@ from vigil.errors import Invalid, Unauthorized
 DEFAULT_URL = "http://127.0.0.1:8750"
 
 
+def server_url(url: str | None = None) -> str:
+    return (url or os.environ.get("VIGIL_URL") or DEFAULT_URL).strip().rstrip("/")
+
+
 class Address:
     """A checked URL and key. Either comes from the environment when it is not given."""
 
     def __init__(self, url: str | None, key: str | None, key_variable: str) -> None:
-        self.url = (url or os.environ.get("VIGIL_URL") or DEFAULT_URL).strip().rstrip("/")
+        self.url = server_url(url)
         try:
             parts = urlsplit(self.url)
             self.secure = {"http": False, "https": True}[parts.scheme]

@@ -1,0 +1,26 @@
+"""What `hook` and `mcp` ask of their keys. The agent can read whatever they can."""
+
+import os
+
+from vigil.client.api import Api
+from vigil.client.question import ANSWER_TIME
+from vigil.errors import Forbidden
+
+
+def refuse_operator_key() -> None:
+    if os.environ.get("VIGIL_API_KEY"):
+        raise Forbidden(
+            "VIGIL_API_KEY is set, so the agent would inherit it and could review its own calls. "
+            "Unset it, and start the agent again with VIGIL_AGENT_KEY alone"
+        )
+
+
+def require_one_agents_key(api: Api) -> None:
+    key = api.json("GET", "/keys/self", timeout=ANSWER_TIME)
+    remedy = "Use a key with the scope `agent` that is bound to this one agent"
+    if "agent" not in key["scopes"]:
+        raise Forbidden(f"VIGIL_AGENT_KEY is an operator's key. {remedy}")
+    if key["agent_id"] == "*":
+        raise Forbidden(
+            f'VIGIL_AGENT_KEY is bound to "*", so the agent could pass for any other. {remedy}'
+        )

@@ -1,0 +1,56 @@
+"""`vigil mcp`: an MCP server behind the gate."""
+
+from importlib.util import find_spec
+
+import click
+
+from vigil.cli.exits import Failure
+from vigil.cli.output import say
+from vigil.errors import Refusal
+from vigil.times import SECOND, parse_duration
+
+
+@click.command("mcp", context_settings={"allow_interspersed_args": False})
+@click.option(
+    "--name",
+    help="Rules see the tools as mcp__NAME__TOOL.  [default: the name that the server gives]",
+)
+@click.option(
+    "--timeout",
+    default="45s",
+    show_default=True,
+    metavar="DURATION",
+    help='Answer "held, call again" after this long. Many clients give up after a minute.',
+)
+@click.argument("server", nargs=-1, required=True, metavar="-- COMMAND...")
+def command(name: str | None, timeout: str, server: tuple[str, ...]) -> None:
+    """Run an MCP server, and judge each call of its tools.
+
+    Give this command to the MCP client in place of the server's own. It reads VIGIL_URL and
+    VIGIL_AGENT_KEY, and passes no VIGIL_ variable on to the server.
+
+    \b
+    Example:
+      vigil mcp --name notes -- python notes_server.py
+    """
+    import asyncio
+
+    from vigil.adapters.keys import refuse_operator_key, require_one_agents_key
+    from vigil.client import AsyncGate, Gate
+
+    seconds = parse_duration(timeout, "--timeout") / SECOND
+    refuse_operator_key()
+    if find_spec("mcp") is None:
+        raise Failure("`vigil mcp` needs the MCP SDK: install VIGIL again with its `mcp` extra")
+    with Gate() as gate:
+        try:
+            require_one_agents_key(gate.api)
+        except Refusal as refusal:
+            if refusal.status < 500:
+                raise
+            # Clients do not restart a server that exits, and the gate checks the key on each call.
+            say(f"Warning: every call is refused until VIGIL answers: {refusal}", err=True)
+
+    from vigil.adapters.mcp import serve
+
+    asyncio.run(serve(server, name, AsyncGate(timeout=seconds)))

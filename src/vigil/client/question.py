@@ -1,0 +1,81 @@
+"""One tool call's exchange with the gate: what to send next, and when to stop. It does no I/O."""
+
+import json
+import os
+from collections.abc import Callable, Mapping
+from time import monotonic
+from typing import Any
+
+from vigil.client.decision import Decision
+from vigil.client.errors import ApiError
+from vigil.errors import Invalid, Refusal, TooLarge
+
+KEY_VARIABLE = "VIGIL_AGENT_KEY"
+DEFAULT_TIMEOUT = 600.0
+LONGEST_WAIT = 45.0  # under the server's 60 s, and the 60 s after which proxies drop a quiet line
+ANSWER_TIME = 10.0  # what the server gets on top of any wait
+LARGEST_BODY = 2 * 1024 * 1024
+
+_PAUSES = (0.05, 0.25, 1.0)
+_WORTH_REPEATING = (502, 503, 504)
+
+
+class Question:
+    """Ends within `timeout` + `ANSWER_TIME` seconds."""
+
+    def __init__(
+        self,
+        tool: str,
+        args: Mapping[str, Any],
+        context: Mapping[str, Any] | None,
+        agent_id: str | None,
+        timeout: float,
+        clock: Callable[[], float] = monotonic,
+    ) -> None:
+        self._clock = clock
+        self._deadline = clock() + timeout
+        self._held = False
+        self._failures = 0
+        # One key for every attempt, so that a release whose answer was lost is not lost with it.
+        self.headers = {"Idempotency-Key": os.urandom(16).hex()}
+
+        if not isinstance(args, Mapping):
+            raise Invalid("the tool's arguments: not a JSON object")
+        action = {"tool": tool, "args": dict(args), "context": dict(context or {})}
+        if agent_id is not None:
+            action["agent_id"] = agent_id
+        try:
+            text = json.dumps(action, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
+            self._action = text.encode()
+        except (TypeError, ValueError, RecursionError) as error:
+            raise Invalid(f"the call cannot be written as JSON: {error}") from None
+        if len(self._action) > LARGEST_BODY:
+            raise TooLarge("the call is over 2 MiB, the most that the gate takes; split it up")
+
+    def request(self) -> tuple[bytes, float]:
+        """The next body to post, and the seconds to allow for its answer."""
+        left = self._deadline - self._clock()
+        # The first request does not wait, so that a stuck server is not mistaken for a hold.
+        wait = min(max(left, 0), LONGEST_WAIT) if self._held else 0
+        body = b'%b,"wait":%.3f}' % (self._action[:-1], wait) if wait else self._action
+        return body, max(min(wait, left) + ANSWER_TIME, 0.001)
+
+    def answered(self, answer: object) -> Decision | None:
+        """The final decision, or None to ask again."""
+        if not isinstance(answer, dict) or not isinstance(answer.get("allowed"), bool):
+            raise ApiError("the answer is not a decision of VIGIL's. Check VIGIL_URL")
+        decision = Decision._make(answer.get(field) for field in Decision._fields)
+        self._failures = 0
+        self._held = decision.waiting and self._clock() < self._deadline
+        return None if self._held else decision
+
+    def pause_after(self, error: Refusal) -> float:
+        """The seconds to pause before asking again. Raises `error` when it is time to give up."""
+        self._failures += 1
+        pause = _PAUSES[min(self._failures, len(_PAUSES)) - 1]
+        left = self._deadline - self._clock() - pause
+        # A hold outlives a restart of the server, so its wait does too.
+        again = (self._held and left > 0) or (self._failures < len(_PAUSES) and left > -ANSWER_TIME)
+        if error.status not in _WORTH_REPEATING or not again:
+            raise error
+        return pause
