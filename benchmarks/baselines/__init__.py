@@ -1,0 +1,1 @@
+"""Two ways to send webhooks without VIGIL, each behind the routes that the benchmark calls."""

@@ -1,0 +1,1 @@
+"""What is measured. Each scenario takes a running system and yields figures."""
