@@ -42,6 +42,21 @@ def append(frontier: list[bytes], size: int, entry: bytes) -> bytes:
     return completed
 
 
+def extend(frontier: list[bytes], size: int, entries: Sequence[bytes]) -> None:
+    """`append` for many entries, a level at a time, which spares a Python call per hash."""
+    level = [sha256(b"\x00" + entry).digest() for entry in entries]
+    unpaired = []
+    while level:
+        if size & 1:
+            level.insert(0, frontier.pop())
+        if len(level) & 1:
+            unpaired.append(level.pop())
+        pairs = zip(level[::2], level[1::2], strict=True)
+        level = [sha256(b"\x01" + left + right).digest() for left, right in pairs]
+        size >>= 1
+    frontier.extend(reversed(unpaired))
+
+
 def root(frontier: Sequence[bytes]) -> bytes:
     if not frontier:
         return EMPTY_ROOT

@@ -1,0 +1,58 @@
+"""What `vigil ledger verify` and `vigil ledger check` share: the auditor's files, the verdict."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from vigil.cli.output import print_json, say
+from vigil.errors import Invalid
+from vigil.ledger import checkpoint
+from vigil.ledger.audit import Findings
+from vigil.ledger.evidence import Evidence, read_envelopes, read_notes
+
+T = TypeVar("T")
+
+
+def load_evidence(
+    checkpoints: Sequence[Path], envelopes: Sequence[Path], key: str | None
+) -> Evidence:
+    return Evidence(
+        [note for path in checkpoints for note in _read(path, read_notes)],
+        [envelope for path in envelopes for envelope in _read(path, read_envelopes)],
+        None if key is None else _read(Path(key), _key) if os.path.isfile(key) else _key(key),
+    )
+
+
+def print_findings(findings: Findings, *, as_json: bool) -> None:
+    if as_json:
+        print_json(msgspec.to_builtins(findings))
+        return
+    say(f"Verified {findings.origin}: {findings.size} entries, signed by {findings.key}")
+    for restore in findings.restores:
+        say(f"Entry {restore.seq} says that a backup was restored at {restore.at}.")
+    if findings.envelopes:
+        say(f"Envelopes that match their entries: {findings.envelopes}.")
+    if findings.witnessed:
+        say(f"Entries 1 to {findings.witnessed} are unchanged since your checkpoint.")
+    if findings.witnessed < findings.size:
+        say(
+            f"Entries {findings.witnessed + 1} to {findings.size} rest on the server's word alone: "
+            "no --checkpoint that you gave covers them, so a rewrite would not show."
+        )
+
+
+def _key(text: str) -> str:
+    checkpoint.parse_key(text.strip())
+    return text.strip()
+
+
+def _read(path: Path, parse: Callable[[str], T]) -> T:
+    try:
+        return parse(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise Invalid(f"{path}: not UTF-8 text; save it as UTF-8") from None
+    except Invalid as error:
+        raise Invalid(f"{path}: {error}") from None
