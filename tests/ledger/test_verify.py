@@ -167,7 +167,7 @@ def test_an_envelope_must_be_what_its_entry_records(forged, cause):
 
 def test_envelopes_are_read_as_log_stores_keep_them():
     kept = [
-        envelope(1, data=data(1) | {"bii": 1}),
+        envelope(1, data=data(1) | {"bii": 1}, created_at="2027-01-02 10:30:00+01:00"),
         {"event": envelope(2), "sourcetype": "vigil", "time": 1.5},
         [{"ddsource": "vigil", "vigil": envelope(20)}],
         envelope(0, event="ping", data={}),
@@ -181,7 +181,7 @@ def test_envelopes_are_read_as_log_stores_keep_them():
     [
         lambda text: b"\xef\xbb\xbf" + text.replace(b"\n", b"\r\n"),
         lambda text: text.rstrip(),
-        lambda text: text + b"\n\n",
+        lambda text: text + b"\n \n",
     ],
     ids=["windows", "no last line end", "blank lines"],
 )

@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import datetime
 from decimal import Decimal
 from hashlib import sha256
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 
@@ -16,6 +17,8 @@ from vigil.ledger import checkpoint
 from vigil.ledger.checkpoint import Checkpoint
 
 CHECKPOINT_EVENT = "ledger.checkpoint"
+
+Moment = Annotated[datetime, msgspec.Meta(tz=True)]
 
 # Not jsontext.parse: a file has many documents, and a format nests data past the API's limit.
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_int=Decimal)
@@ -33,7 +36,7 @@ class Mismatch(Refusal):
 class Envelope(msgspec.Struct):
     event: str
     org: str
-    created_at: str
+    created_at: Moment
     data: dict[str, Any]
 
     @property
@@ -95,11 +98,11 @@ def check_envelope(envelope: Envelope, entry: bytes, origin: str) -> None:
         same = {
             "org": origin.startswith(f"vigil/{envelope.org}/"),
             "event": envelope.event == recorded.get("event"),
-            "created_at": envelope.created_at == recorded.get("at"),
+            "created_at": envelope.created_at == datetime.fromisoformat(str(recorded.get("at"))),
             "data": _same_data(envelope.data, recorded),
         }
     except (ValueError, ArithmeticError, RecursionError):
-        raise Mismatch(f"entry {envelope.seq} or its envelope is not valid JSON") from None
+        raise Mismatch(f"entry {envelope.seq} or its envelope is malformed") from None
     if differing := [name for name, matches in same.items() if not matches]:
         raise Mismatch(
             f"the {envelope.event} envelope differs from entry {envelope.seq} "

@@ -10,7 +10,7 @@ import msgspec
 from vigil import jsontext
 from vigil.errors import Invalid, Refusal
 from vigil.ledger import merkle
-from vigil.ledger.evidence import Mismatch
+from vigil.ledger.evidence import Mismatch, Moment
 
 _BLOCK_BYTES = 1 << 18
 _LONGEST_LINE = 1 << 24
@@ -24,7 +24,7 @@ class Header(msgspec.Struct):
 
 class Restore(msgspec.Struct):
     seq: int
-    at: str
+    at: Moment
     previous_origin: str
 
 
@@ -56,7 +56,7 @@ def scan(
     frontier: list[bytes] = []
     stops = sorted({*sizes, *seqs} - {0}, reverse=True)
     for block in _blocks(export):
-        entries = [entry for line in BytesIO(block) if (entry := line.rstrip(b"\r\n"))]
+        entries = [line.rstrip(b"\r\n") for line in BytesIO(block) if not line.isspace()]
         start, end = found.size, found.size + len(entries)
         _check_numbering(entries, start + 1)
         if _RESTORED.encode() in block:
