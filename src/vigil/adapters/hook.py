@@ -27,7 +27,7 @@ def judge_input(timeout: float) -> None:
         case _:
             raise Invalid(
                 'the hook\'s input needs hook_event_name "PreToolUse", a tool_name, '
-                "and an object as tool_input"
+                "and a JSON object as tool_input"
             )
     try:
         decision = gate.check(tool, args, context)

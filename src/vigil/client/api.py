@@ -18,13 +18,6 @@ def segment(value: object) -> str:
     return quote(str(value), safe="", errors="surrogateescape")
 
 
-def parse_reply(url: str, body: bytes) -> Any:
-    try:
-        return json.loads(body)
-    except ValueError:
-        raise ApiError(f"{url} did not answer with JSON. Check VIGIL_URL") from None
-
-
 class Api:
     """Keeps its connections open, and can be shared by threads. It follows no redirect."""
 
@@ -73,7 +66,10 @@ class Api:
     def json(self, method: str, path: str, body: object = None, **options: Any) -> Any:
         """`request`, with the reply parsed; None if it is empty."""
         reply = self.request(method, path, body, **options)
-        return parse_reply(self.url, reply) if reply else None
+        try:
+            return json.loads(reply) if reply else None
+        except ValueError:
+            raise ApiError(f"{self.url} did not answer with JSON. Check VIGIL_URL") from None
 
     def request(
         self,

@@ -10,7 +10,6 @@ from typing import Any, ParamSpec, Self, TypeVar
 import aiohttp
 
 from vigil.client.address import Address
-from vigil.client.api import parse_reply
 from vigil.client.decision import Blocked, Decision
 from vigil.client.errors import ApiError, Unreachable
 from vigil.client.guarded import Guarded, check_tool_name
@@ -55,11 +54,11 @@ class AsyncGate:
         async with nullcontext(self._session) if self._session else self._open() as session:
             while True:
                 try:
-                    answer = await self._ask(session, question)
+                    reply = await self._ask(session, question)
                 except Refusal as error:
                     await asyncio.sleep(question.pause_after(error))
                     continue
-                if (decision := question.answered(answer)) is not None:
+                if (decision := question.answered(reply)) is not None:
                     return decision
 
     async def require(
@@ -102,7 +101,7 @@ class AsyncGate:
             timeout=aiohttp.ClientTimeout(),
         )
 
-    async def _ask(self, session: aiohttp.ClientSession, question: Question) -> object:
+    async def _ask(self, session: aiohttp.ClientSession, question: Question) -> bytes:
         url = self.address.url
         body, seconds = question.request()
         try:
@@ -120,7 +119,7 @@ class AsyncGate:
             raise Unreachable.because(url, error) from error
         if not 200 <= response.status < 300:
             raise ApiError.from_reply(url, response.status, reply)
-        return parse_reply(url, reply)
+        return reply
 
     async def __aenter__(self) -> Self:
         self._session = self._open()

@@ -47,13 +47,13 @@ class Gate:
         while True:
             body, seconds = question.request()
             try:
-                answer = self.api.json(
+                reply = self.api.request(
                     "POST", "/actions", body, headers=question.headers, timeout=seconds
                 )
             except Refusal as error:
                 time.sleep(question.pause_after(error))
                 continue
-            if (decision := question.answered(answer)) is not None:
+            if (decision := question.answered(reply)) is not None:
                 return decision
 
     def require(

@@ -75,4 +75,4 @@ def _to_builtin(value: Any) -> object:
         return str(value)
     if hasattr(value, "model_dump"):
         return dict(value)  # a pydantic model; its own dump could leave fields out
-    raise TypeError(f"a {type(value).__name__} cannot be shown to a reviewer")
+    raise TypeError(f"the type {type(value).__name__} cannot be shown to a reviewer")

@@ -60,8 +60,12 @@ class Question:
         body = b'%b,"wait":%.3f}' % (self._action[:-1], wait) if wait else self._action
         return body, max(min(wait, left) + ANSWER_TIME, 0.001)
 
-    def answered(self, answer: object) -> Decision | None:
+    def answered(self, reply: bytes) -> Decision | None:
         """The final decision, or None to ask again."""
+        try:
+            answer = json.loads(reply)
+        except ValueError:
+            answer = None
         if not isinstance(answer, dict) or not isinstance(answer.get("allowed"), bool):
             raise ApiError("the answer is not a decision of VIGIL's. Check VIGIL_URL")
         decision = Decision._make(answer.get(field) for field in Decision._fields)

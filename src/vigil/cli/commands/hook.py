@@ -58,6 +58,7 @@ def settings(timeout: str) -> None:
         # The shell's part blocks the call even if VIGIL has been removed, or is killed.
         "command": f"{shlex.join(words)} || exit {hook_process.BLOCK}",
         "timeout": math.ceil(duration / SECOND) + _HOST_MARGIN,
+        "onFailure": "block",  # older versions of Claude Code ignore this
     }
     hooks = {"PreToolUse": [{"matcher": "*", "hooks": [hook]}]}
     print_json({"env": {"VIGIL_URL": server_url()}, "hooks": hooks})

@@ -1,0 +1,69 @@
+import json
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support.stub_gate import ALLOWED, HELD
+from vigil.client.calls import LONGEST_PROMPT, call_context
+from vigil.client.errors import Unreachable
+from vigil.client.question import ANSWER_TIME, Question
+
+PASS, HOLD = (json.dumps(body).encode() for _, body in (ALLOWED, HELD))
+
+
+def ask(timeout):
+    clock = SimpleNamespace(now=0.0)
+    return Question("send", {"to": "a"}, None, None, timeout, lambda: clock.now), clock
+
+
+def test_a_long_wait_is_made_of_short_ones():
+    question, clock = ask(100)
+    waits = []
+    while True:
+        waits.append(json.loads(question.request()[0]).get("wait", 0))
+        clock.now += waits[-1]
+        if (decision := question.answered(HOLD)) is not None:
+            break
+    assert waits == [0, 45, 45, 10]
+    assert decision.waiting
+
+
+def test_a_refusal_is_false():
+    assert not ask(0)[0].answered(HOLD)
+    assert ask(0)[0].answered(PASS)
+
+
+@pytest.mark.parametrize(("held", "gives_up_after"), [(False, 0.3), (True, 99.3)])
+def test_only_a_held_call_sits_out_an_outage(held, gives_up_after):
+    question, clock = ask(100)
+    if held:
+        question.answered(HOLD)
+    with pytest.raises(Unreachable):
+        while True:
+            clock.now += question.pause_after(Unreachable("down"))
+    assert clock.now == pytest.approx(gives_up_after)
+
+
+@settings(derandomize=True)
+@given(st.floats(0, 200), st.lists(st.tuples(st.booleans(), st.floats(0, 1))))
+def test_no_run_of_holds_and_failures_outlasts_the_deadline(timeout, steps):
+    question, clock = ask(timeout)
+    for fails, share in steps:
+        body, seconds = question.request()
+        assert json.loads(body).get("wait", 0) <= 60
+        clock.now += seconds * share
+        assert clock.now <= timeout + ANSWER_TIME + 0.01
+        try:
+            if fails:
+                clock.now += question.pause_after(Unreachable("down"))
+            elif question.answered(HOLD) is not None:
+                break
+        except Unreachable:
+            break
+
+
+def test_a_huge_or_broken_prompt_does_not_block_the_call():
+    prompt = call_context(prompt="\ud800" + "x" * 3_000_000)["prompt"]
+    assert prompt == "?" + "x" * (LONGEST_PROMPT - 1) + "…"
