@@ -19,7 +19,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from benchmarks.harness.api import Api, connect
-from benchmarks.harness.processes import LOOPBACK, free_port, spawn
+from benchmarks.harness.processes import LOOPBACK, Child, free_port, spawn
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ async def serve(
         folder = data_dir or stack.enter_context(tempfile.TemporaryDirectory(prefix="vigil-bench-"))
         command = [sys.executable, "-m", "vigil", "serve", "--dev", "--data-dir", str(folder)]
         began = time.perf_counter()
-        children = {}
+        children: dict[int, Child] = {}
         while len(children) < nodes:
             if (port := free_port()) not in children:
                 node = spawn(*command, "--port", str(port), env=env)

@@ -66,11 +66,10 @@ COSTLY_RULES: dict[str, tuple[str, Maker]] = {
         lambda n: {"items": ["a/../b"] * n},
     ),
     "regular expression": (
-        'tool == "work" && args.text.matches("(a|b)*a(a|b){20}c")',
-        lambda n: {"text": "".join(f"{k * 40503 % 65536:016b}" for k in range(n)).translate(_AB)},
+        'tool == "work" && args.text.matches("[01]*1[01]{20}x")',
+        lambda n: {"text": "".join(f"{k * 40503 % 65536:016b}" for k in range(n))},
     ),
 }
-_AB = str.maketrans("01", "ab")
 
 POLICIES: dict[str, Maker] = {
     "many rules": lambda n: gate.policy([f"team{number:04}" for number in range(n)]),
