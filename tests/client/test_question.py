@@ -30,6 +30,15 @@ def test_a_long_wait_is_made_of_short_ones():
     assert decision.waiting
 
 
+def test_a_server_that_will_not_wait_is_not_asked_in_a_spin():
+    question, clock = ask(1)
+    for _ in range(6):
+        clock.now += question.pause()
+        question.request()
+        decision = question.answered(HOLD)
+    assert (clock.now, decision.waiting) == (1, True)
+
+
 def test_a_refusal_is_false():
     assert not ask(0)[0].answered(HOLD)
     assert ask(0)[0].answered(PASS)
@@ -42,7 +51,8 @@ def test_only_a_held_call_sits_out_an_outage(held, gives_up_after):
         question.answered(HOLD)
     with pytest.raises(Unreachable):
         while True:
-            clock.now += question.pause_after(Unreachable("down"))
+            question.failed(Unreachable("down"))
+            clock.now += question.pause()
     assert clock.now == pytest.approx(gives_up_after)
 
 
@@ -51,13 +61,14 @@ def test_only_a_held_call_sits_out_an_outage(held, gives_up_after):
 def test_no_run_of_holds_and_failures_outlasts_the_deadline(timeout, steps):
     question, clock = ask(timeout)
     for fails, share in steps:
+        clock.now += question.pause()
         body, seconds = question.request()
         assert json.loads(body).get("wait", 0) <= 60
         clock.now += seconds * share
         assert clock.now <= timeout + ANSWER_TIME + 0.01
         try:
             if fails:
-                clock.now += question.pause_after(Unreachable("down"))
+                question.failed(Unreachable("down"))
             elif question.answered(HOLD) is not None:
                 break
         except Unreachable:

@@ -53,10 +53,11 @@ class AsyncGate:
         question = Question(tool, args, context, self.agent_id, timeout)
         async with nullcontext(self._session) if self._session else self._open() as session:
             while True:
+                await asyncio.sleep(question.pause())
                 try:
                     reply = await self._ask(session, question)
                 except Refusal as error:
-                    await asyncio.sleep(question.pause_after(error))
+                    question.failed(error)
                     continue
                 if (decision := question.answered(reply)) is not None:
                     return decision

@@ -45,13 +45,14 @@ class Gate:
         timeout = self.timeout if timeout is None else timeout
         question = Question(tool, args, context, self.agent_id, timeout)
         while True:
+            time.sleep(question.pause())
             body, seconds = question.request()
             try:
                 reply = self.api.request(
                     "POST", "/actions", body, headers=question.headers, timeout=seconds
                 )
             except Refusal as error:
-                time.sleep(question.pause_after(error))
+                question.failed(error)
                 continue
             if (decision := question.answered(reply)) is not None:
                 return decision

@@ -16,6 +16,7 @@ LONGEST_WAIT = 45.0  # under the server's 60 s, and the 60 s after which proxies
 ANSWER_TIME = 10.0  # what the server gets on top of any wait
 LARGEST_BODY = 2 * 1024 * 1024
 
+_SHORTEST_WAIT = 0.25
 _PAUSES = (0.05, 0.25, 1.0)
 _WORTH_REPEATING = (502, 503, 504)
 
@@ -36,6 +37,7 @@ class Question:
         self._deadline = clock() + timeout
         self._held = False
         self._failures = 0
+        self._not_before = 0.0
         # One key for every attempt, so that a release whose answer was lost is not lost with it.
         self.headers = {"Idempotency-Key": os.urandom(16).hex()}
 
@@ -52,11 +54,18 @@ class Question:
         if len(self._action) > LARGEST_BODY:
             raise TooLarge("the call is over 2 MiB, the most that the gate takes; split it up")
 
+    def pause(self) -> float:
+        """The seconds to let pass before the next request."""
+        return max(self._not_before - self._clock(), 0)
+
     def request(self) -> tuple[bytes, float]:
         """The next body to post, and the seconds to allow for its answer."""
         left = self._deadline - self._clock()
         # The first request does not wait, so that a stuck server is not mistaken for a hold.
         wait = min(max(left, 0), LONGEST_WAIT) if self._held else 0
+        if wait:
+            # A server that is stopping answers a wait at once, and must not be asked in a spin.
+            self._not_before = min(self._clock() + _SHORTEST_WAIT, self._deadline)
         body = b'%b,"wait":%.3f}' % (self._action[:-1], wait) if wait else self._action
         return body, max(min(wait, left) + ANSWER_TIME, 0.001)
 
@@ -73,8 +82,8 @@ class Question:
         self._held = decision.waiting and self._clock() < self._deadline
         return None if self._held else decision
 
-    def pause_after(self, error: Refusal) -> float:
-        """The seconds to pause before asking again. Raises `error` when it is time to give up."""
+    def failed(self, error: Refusal) -> None:
+        """Raises `error` unless it is worth asking again."""
         self._failures += 1
         pause = _PAUSES[min(self._failures, len(_PAUSES)) - 1]
         left = self._deadline - self._clock() - pause
@@ -82,4 +91,4 @@ class Question:
         again = (self._held and left > 0) or (self._failures < len(_PAUSES) and left > -ANSWER_TIME)
         if error.status not in _WORTH_REPEATING or not again:
             raise error
-        return pause
+        self._not_before = self._clock() + pause
