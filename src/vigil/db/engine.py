@@ -1,0 +1,61 @@
+"""What SQLite and PostgreSQL each provide. SQL is written once, with `?` placeholders."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+Row = tuple[Any, ...]
+Params = Sequence[Any]
+
+
+class Bulk:
+    """A statement over many rows at once, which it reads from a table named `batch`.
+
+    `columns` is like "org_id bigint, name text, data bytea". An engine may run the statement in
+    several parts, so it must treat each row by itself.
+    """
+
+    def __init__(self, columns: str, sql: str) -> None:
+        self.types = dict(column.split() for column in columns.split(","))
+        self.names = ", ".join(self.types)
+        self.sql = sql
+
+
+def insert_into(table: str, columns: str, on_conflict: str = "") -> Bulk:
+    bulk = Bulk(columns, "")
+    # Without the WHERE, SQLite would read ON CONFLICT as part of a join.
+    bulk.sql = f"INSERT INTO {table} ({bulk.names}) SELECT * FROM batch WHERE true {on_conflict}"
+    return bulk
+
+
+class Connection(Protocol):
+    """Used by one thread at a time. Raises `Unavailable` when the database is at fault."""
+
+    def begin(self, *, write: bool) -> int:
+        """Returns the database's time."""
+
+    def query(self, sql: str, params: Params) -> list[Row]: ...
+
+    def bulk(self, statement: Bulk, rows: Sequence[Params], params: Params) -> list[Row]: ...
+
+    def lock_schema(self) -> bool:
+        """Keeps other migrators out until the commit; true if VIGIL's tables exist."""
+
+    def script(self, ddl: str) -> None: ...
+
+    def commit(self) -> None: ...
+
+    def rollback(self) -> None:
+        """Never fails."""
+
+    def close(self) -> None: ...
+
+
+class Engine(Protocol):
+    name: str
+    for_update: str
+
+    def connect(self) -> Connection:
+        """The database is first reached by `begin`."""
+
+    def check_room(self) -> None:
+        """Raises `Unavailable` when the disk is too full to take on more."""

@@ -1,0 +1,161 @@
+"""The one-machine engine."""
+
+import fcntl
+import re
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from itertools import chain
+from pathlib import Path
+
+import apsw
+
+from vigil.db.engine import Bulk, Params, Row
+from vigil.errors import Conflict, Unavailable
+from vigil.times import Clock
+
+DATABASE_FILE = "vigil.db"
+
+# Kept free so that what is already accepted can still be sent and recorded.
+_RESERVED_BYTES = 32 * 2**20
+_MOST_ROWS = 256
+_BUSY_MS = 5000
+_CHECKPOINT_PAGES = 4000
+_STARVED_PAGES = 32_000
+_TYPES = {"bytea": "blob", "uuid": "text"}
+_STORAGE_FAULTS = (
+    apsw.BusyError,
+    apsw.CantOpenError,
+    apsw.CorruptError,
+    apsw.FullError,
+    apsw.IOError,
+    apsw.NotADBError,
+    apsw.ReadOnlyError,
+)
+
+
+class Sqlite:
+    name = "sqlite"
+    for_update = ""  # BEGIN IMMEDIATE already shuts out every other writer
+
+    def __init__(self, data_dir: Path, clock: Clock) -> None:
+        self.path = data_dir / DATABASE_FILE
+        self._clock = clock
+        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not self.path.exists():
+            self.path.touch(mode=0o600)
+
+    def connect(self) -> "SqliteConnection":
+        return SqliteConnection(self.path, self._clock)
+
+    def check_room(self) -> None:
+        if shutil.disk_usage(self.path).free < _RESERVED_BYTES:
+            raise Unavailable("the server's disk is nearly full; free some space")
+
+    @contextmanager
+    def exclusive(self) -> Iterator[None]:
+        """Held by the one server that may use this file."""
+        with self.path.with_suffix(".lock").open("w") as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise Conflict(
+                    f"another VIGIL server is using {self.path}; stop it first "
+                    "(several nodes need PostgreSQL: see --database-url)"
+                ) from None
+            yield
+
+
+class SqliteConnection:
+    def __init__(self, path: Path, clock: Clock) -> None:
+        self._path = path
+        self._clock = clock
+        self._opened: apsw.Connection | None = None
+        self._log_pages = 0
+        self._next_log_reset = 0.0
+
+    def begin(self, *, write: bool) -> int:
+        if self._log_pages >= _CHECKPOINT_PAGES:
+            self._checkpoint()
+        self.query("BEGIN IMMEDIATE" if write else "BEGIN", ())
+        return self._clock.now()
+
+    def query(self, sql: str, params: Params) -> list[Row]:
+        try:
+            return (self._opened or self._open()).execute(sql, params).fetchall()
+        except _STORAGE_FAULTS as error:
+            raise Unavailable(f"the database cannot be used: {error}") from error
+
+    def bulk(self, statement: Bulk, rows: Sequence[Params], params: Params) -> list[Row]:
+        found: list[Row] = []
+        done = 0
+        while done < len(rows):
+            # Powers of two, so that a few prepared statements serve every size.
+            count = min(_MOST_ROWS, 1 << (len(rows) - done).bit_length() - 1)
+            values = [*chain.from_iterable(rows[done : done + count]), *params]
+            found += self.query(_with_values(statement, count), values)
+            done += count
+        return found
+
+    def lock_schema(self) -> bool:
+        return bool(self.query("SELECT 1 FROM sqlite_schema WHERE name = 'vigil_meta'", ()))
+
+    def script(self, ddl: str) -> None:
+        ddl = re.sub(r"/\* sqlite: (.*?) \*/", r"\1", ddl)
+        self.query(re.sub(r"\b(bytea|uuid)\b", lambda name: _TYPES[name[0]], ddl), ())
+
+    def commit(self) -> None:
+        self.query("COMMIT", ())
+
+    def rollback(self) -> None:
+        if self._opened and self._opened.in_transaction:
+            try:
+                self._opened.execute("ROLLBACK")
+            except apsw.Error:
+                self.close()
+
+    def close(self) -> None:
+        if self._opened:
+            self._opened.close(True)
+            self._opened = None
+
+    def _open(self) -> apsw.Connection:
+        connection = apsw.Connection(
+            str(self._path), flags=apsw.SQLITE_OPEN_READWRITE, statementcachesize=256
+        )
+        connection.set_busy_timeout(_BUSY_MS)
+        connection.pragma("journal_mode", "wal")
+        connection.pragma("synchronous", "full")
+        connection.pragma("fullfsync", "on")  # macOS does not reach the disk without it
+        connection.pragma("secure_delete", "fast")
+        connection.pragma("temp_store", "memory")
+        connection.pragma("journal_size_limit", 64 * 2**20)
+        # Replaces the automatic checkpoint, which would delay the answers of the commit it follows.
+        connection.set_wal_hook(self._note_log_size)
+        self._opened = connection
+        return connection
+
+    def _note_log_size(self, _connection: apsw.Connection, _name: str, pages: int) -> int:
+        self._log_pages = pages
+        return apsw.SQLITE_OK
+
+    def _checkpoint(self) -> None:
+        pages, self._log_pages = self._log_pages, 0
+        with suppress(Unavailable):  # the write that follows reports a lasting fault
+            self.query("PRAGMA wal_checkpoint(PASSIVE)", ())
+            if pages >= _STARVED_PAGES and time.monotonic() >= self._next_log_reset:
+                # Overlapping readers keep the log from starting over; wait briefly for them.
+                self._next_log_reset = time.monotonic() + 5
+                self.query(
+                    "PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(RESTART);"
+                    f"PRAGMA busy_timeout = {_BUSY_MS}",
+                    (),
+                )
+
+
+@lru_cache(maxsize=512)
+def _with_values(statement: Bulk, count: int) -> str:
+    row = f"({','.join('?' * len(statement.types))})"
+    return f"WITH batch({statement.names}) AS (VALUES {','.join([row] * count)}) {statement.sql}"

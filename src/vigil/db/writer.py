@@ -1,0 +1,148 @@
+"""Group commit: takes all waiting work, commits once, then answers."""
+
+import asyncio
+import logging
+from collections import deque
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any
+
+from vigil.db.store import Store
+from vigil.db.tx import Tx
+from vigil.errors import Unavailable
+
+log = logging.getLogger("vigil.db")
+
+# Handles one org's items, with one result each. An exception as a result refuses that item
+# alone, which must then have written nothing. Once `tx.full`, it may leave the rest for later.
+Operation = Callable[[Tx, int, list[Any]], Sequence[Any]]
+
+_MOST_WAITING_BYTES = 64 * 2**20
+_JOB_BYTES = 4096
+_LARGEST_GROUP = 512
+_STUCK_SECONDS = 15
+
+
+@dataclass(slots=True)
+class Job:
+    operation: Operation
+    org_id: int
+    item: Any
+    size: int
+    answer: asyncio.Future[Any]
+
+
+@dataclass(slots=True)
+class _Applied:
+    results: list[tuple[Job, Any]]
+    left: list[Job]
+    notices: list[object]
+
+
+class Writer:
+    def __init__(self, store: Store, announce: Callable[[object], None]) -> None:
+        self._store = store
+        self._announce = announce
+        self._connection = store.engine.connect()
+        self._thread = ThreadPoolExecutor(1, "vigil-writer")
+        self._loop = asyncio.get_running_loop()
+        self._grouped: deque[Job] = deque()
+        self._alone: deque[Job] = deque()
+        self._waiting_bytes = 0
+        self._draining: asyncio.Task[None] | None = None
+
+    def submit(
+        self, operation: Operation, org_id: int, item: Any, size: int, *, alone: bool
+    ) -> asyncio.Future[Any]:
+        """Cancelling the future withdraws the work, unless its transaction has begun."""
+        if self._waiting_bytes > _MOST_WAITING_BYTES:
+            raise Unavailable("the server is overloaded; try again shortly")
+        job = Job(operation, org_id, item, size + _JOB_BYTES, self._loop.create_future())
+        self._waiting_bytes += job.size
+        (self._alone if alone else self._grouped).append(job)
+        if self._draining is None:
+            self._draining = self._loop.create_task(self._drain())
+        return job.answer
+
+    async def close(self) -> None:
+        if self._draining:
+            await self._draining
+        await self._loop.run_in_executor(self._thread, self._connection.close)
+        self._thread.shutdown()
+
+    async def _drain(self) -> None:
+        try:
+            while self._grouped or self._alone:
+                await self._commit(self._take(self._grouped, _LARGEST_GROUP))
+                await self._commit(self._take(self._alone, 1))
+        finally:
+            self._draining = None
+
+    def _take(self, line: deque[Job], most: int) -> list[Job]:
+        jobs = [line.popleft() for _ in range(min(most, len(line)))]
+        self._waiting_bytes -= sum(job.size for job in jobs)
+        return jobs
+
+    async def _commit(self, jobs: list[Job]) -> None:
+        jobs = [job for job in jobs if not job.answer.done()]
+        if not jobs:
+            return
+        try:
+            applied = await self._in_thread(jobs)
+        except Unavailable as fault:
+            # If it struck the commit itself, the outcome is unknown: never run the work again.
+            log.error("a write failed: %s", fault.__cause__ or fault)
+            _fail(jobs, fault)
+        except Exception as error:
+            if len(jobs) == 1:
+                _fail(jobs, error)
+                return
+            for job in jobs:  # rolled back, so each can be tried by itself
+                await self._commit([job])
+        else:
+            self._answer(applied)
+
+    async def _in_thread(self, jobs: list[Job]) -> _Applied:
+        watchdog: asyncio.TimerHandle
+
+        def give_up() -> None:
+            nonlocal watchdog
+            _fail([*jobs, *self._grouped, *self._alone], Unavailable("the database is stuck"))
+            watchdog = self._loop.call_later(1, give_up)
+
+        watchdog = self._loop.call_later(_STUCK_SECONDS, give_up)
+        try:
+            return await self._loop.run_in_executor(self._thread, self._apply, jobs)
+        finally:
+            watchdog.cancel()
+
+    def _apply(self, jobs: list[Job]) -> _Applied:
+        groups: dict[tuple[int, Operation], list[Job]] = {}
+        # Orgs are locked in the order of their ids, so that nodes cannot deadlock.
+        for job in sorted(jobs, key=lambda job: job.org_id):
+            groups.setdefault((job.org_id, job.operation), []).append(job)
+        with self._store.transaction(self._connection, write=True) as tx:
+            applied = _Applied([], [], tx.notices)
+            for (org_id, operation), group in groups.items():
+                results = operation(tx, org_id, [job.item for job in group])
+                applied.results += zip(group, results, strict=False)
+                applied.left += group[len(results) :]
+        return applied
+
+    def _answer(self, applied: _Applied) -> None:
+        for notice in applied.notices:
+            self._announce(notice)
+        for job, result in applied.results:
+            if isinstance(result, Exception):
+                _fail([job], result)
+            elif not job.answer.done():
+                job.answer.set_result(result)
+        self._grouped.extendleft(reversed(applied.left))
+        self._waiting_bytes += sum(job.size for job in applied.left)
+
+
+def _fail(jobs: list[Job], error: Exception) -> None:
+    for job in jobs:
+        if not job.answer.done():
+            job.answer.set_exception(error)

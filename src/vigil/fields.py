@@ -1,0 +1,11 @@
+"""Field types that several requests share."""
+
+from typing import Annotated
+
+from msgspec import Meta
+
+# Not `^…$`, since `$` also matches before a final line break.
+_NO_CONTROLS = r"^(?![\s\S]*[\x00-\x1f\x7f])"
+
+Name = Annotated[str, Meta(min_length=1, max_length=256, pattern=_NO_CONTROLS)]
+Note = Annotated[str, Meta(max_length=2000)]

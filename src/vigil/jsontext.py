@@ -1,0 +1,67 @@
+"""Users' JSON, read so that nothing in it changes: numbers stay exact and no key is dropped."""
+
+import json
+from codecs import BOM_UTF8
+from collections import Counter
+from decimal import Decimal, InvalidOperation
+from typing import Any, TypeVar
+
+import msgspec
+
+from vigil.errors import Invalid, NotJson
+
+MAX_NESTING = 64
+
+T = TypeVar("T")
+
+encode = msgspec.json.Encoder(decimal_format="number").encode
+canonical = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
+_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+
+_SQUARED = bytes.maketrans(b"{}", b"[]")
+_NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{}')
+
+
+def parse(text: bytes) -> Any:
+    """Non-integers come back as `Decimal`."""
+    _refuse_deep_nesting(text)
+    try:
+        value = _decode(text.removeprefix(BOM_UTF8))
+    except (msgspec.ValidationError, InvalidOperation):
+        raise Invalid("a number in the JSON is too large; send it as a string") from None
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise NotJson(f"not valid JSON in UTF-8: {error}") from None
+    # A repeated key takes its colon with it, so the slow search runs only on a mismatch.
+    colons = text.count(b":") + text.count(b"\\u003a") + text.count(b"\\u003A")
+    if encode(value).count(b":") != colons:
+        json.loads(text, object_pairs_hook=_refuse_repeated_keys)
+    return value
+
+
+def shape(value: Any, kind: type[T], *, from_text: bool = False) -> T:
+    """Checks parsed input against a type. `from_text` reads "5" as 5, as queries and forms need."""
+    try:
+        return msgspec.convert(value, kind, strict=not from_text)
+    except msgspec.ValidationError as error:
+        raise Invalid(str(error)[:500].replace("`$.", "`").replace("`$[", "`[")) from None
+
+
+def _refuse_deep_nesting(text: bytes) -> None:
+    if text.count(b"[") + text.count(b"{") <= MAX_NESTING:
+        return
+    unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
+    # Dropping each adjacent pair of quotes leaves every bracket on the same side of a string.
+    structure = unescaped.translate(_SQUARED, _NOT_STRUCTURE).replace(b'""', b"")
+    brackets = b"".join(structure.split(b'"')[::2])
+    for _ in range(MAX_NESTING):
+        if b"[" * (MAX_NESTING + 1) in brackets:
+            break
+        brackets = brackets.replace(b"[]", b"")
+    if b"[]" in brackets or brackets.count(b"[") > MAX_NESTING:
+        raise Invalid(f"the JSON is nested more than {MAX_NESTING} deep; flatten it")
+
+
+def _refuse_repeated_keys(pairs: list[tuple[str, Any]]) -> None:
+    if len(pairs) > 1 and len(dict(pairs)) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise Invalid(f"the key {key[:100]!r} appears twice in one JSON object; send it once")
