@@ -1,0 +1,88 @@
+"""Answers remembered under an `Idempotency-Key`, so that a repeated request does nothing new."""
+
+from collections.abc import Iterable
+
+from msgspec import Struct
+
+from vigil.db.engine import Bulk, insert_into
+from vigil.db.sealing import Sealer
+from vigil.db.tx import Tx
+from vigil.errors import Conflict, Invalid
+from vigil.ledger.store import Head, lock
+from vigil.orgs.keys import Key
+
+_LONGEST_KEY = 255
+FORGOTTEN_AT_ONCE = 2000
+
+_RECALL = Bulk(
+    "slot bytea",
+    "SELECT slot, request_hash, answer, expires_at FROM remembered_answers "
+    "WHERE slot IN (SELECT slot FROM batch)",
+)
+_REMEMBER = insert_into(
+    "remembered_answers",
+    "slot bytea, request_hash bytea, answer bytea, org_id bigint, expires_at bigint",
+    "ON CONFLICT (slot) DO UPDATE SET request_hash = excluded.request_hash, "
+    "answer = excluded.answer, expires_at = excluded.expires_at",
+)
+_FORGET = Bulk(
+    "slot bytea",
+    "DELETE FROM remembered_answers WHERE slot IN (SELECT slot FROM batch) AND expires_at + 0 <= ?",
+)
+
+
+class Ticket(Struct, frozen=True, gc=False):
+    slot: bytes
+    request_hash: bytes
+
+
+def make_ticket(sealer: Sealer, key: Key, idempotency_key: str, request: bytes) -> Ticket:
+    if not (0 < len(idempotency_key) <= _LONGEST_KEY and idempotency_key.isascii()):
+        raise Invalid(f"Idempotency-Key: use 1 to {_LONGEST_KEY} ASCII characters, such as a UUID")
+    slot = sealer.fingerprint(f"slot {key.id} {idempotency_key}".encode())
+    return Ticket(slot[:16], sealer.fingerprint(request)[:16])
+
+
+class Memory:
+    """The answers for one commit's tickets, read in one statement and written in another."""
+
+    def __init__(self, head: Head, tickets: Iterable[Ticket | None]) -> None:
+        self._head = head
+        rows = head.tx.bulk(_RECALL, [(ticket.slot,) for ticket in tickets if ticket])
+        self._known: dict[bytes, tuple[bytes, bytes]] = {
+            slot: (request_hash, answer)
+            for slot, request_hash, answer, expires_at in rows
+            if expires_at > head.tx.now
+        }
+
+    def recall(self, ticket: Ticket | None) -> bytes | None:
+        if ticket is None or ticket.slot not in self._known:
+            return None
+        request_hash, answer = self._known[ticket.slot]
+        if request_hash != ticket.request_hash:
+            raise Conflict("Idempotency-Key: it was used with another body; make a new one")
+        return answer
+
+    def remember(self, ticket: Ticket, answer: bytes, duration: int) -> None:
+        tx = self._head.tx
+        self._known[ticket.slot] = (ticket.request_hash, answer)
+        tx.defer(
+            _REMEMBER,
+            (ticket.slot, ticket.request_hash, answer, self._head.org_id, tx.now + duration),
+        )
+
+
+def expired_answers(tx: Tx) -> dict[int, list[tuple[bytes]]]:
+    found: dict[int, list[tuple[bytes]]] = {}
+    for org_id, slot in tx.all(
+        "SELECT org_id, slot FROM remembered_answers WHERE expires_at <= ? LIMIT ?",
+        tx.now,
+        FORGOTTEN_AT_ONCE,
+    ):
+        found.setdefault(org_id, []).append((slot,))
+    return found
+
+
+def forget_answers(tx: Tx, org_id: int, slots: list[tuple[bytes]]) -> None:
+    lock(tx, org_id)
+    tx.bulk(_FORGET, slots, tx.now)

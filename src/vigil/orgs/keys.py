@@ -1,0 +1,172 @@
+"""API keys. Only a keyed hash of each is stored."""
+
+import re
+import secrets
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+from msgspec.structs import asdict
+
+from vigil.db.engine import Row
+from vigil.db.tx import Tx
+from vigil.errors import Conflict, Forbidden, Invalid, NotFound, Unauthorized
+from vigil.fields import Name
+from vigil.ledger.store import Head, lock
+from vigil.pages import Page, PageQuery, page_of
+from vigil.times import format_optional_time, format_time
+
+Scope = Literal["read", "publish", "review", "admin", "agent"]
+
+ANY_AGENT = "*"
+
+_GRANTS: dict[str, frozenset[Scope]] = {
+    "read": frozenset({"read"}),
+    "publish": frozenset({"publish"}),
+    "review": frozenset({"read", "review"}),
+    "admin": frozenset({"read", "publish", "review", "admin"}),
+    "agent": frozenset({"agent"}),
+}
+_CHOSEN_KEY = re.compile(r"[!-~]{24,256}")
+_COLUMNS = "id, name, scopes, agent_id, created_at, revoked_at"
+
+
+class Key(Struct, frozen=True):
+    """Who is calling."""
+
+    id: int
+    org_id: int
+    org: str
+    name: str
+    scopes: tuple[Scope, ...]
+    grants: frozenset[Scope]
+    agent_id: str | None
+
+    def require(self, *any_of: Scope) -> None:
+        if self.grants.isdisjoint(any_of):
+            raise Forbidden(
+                f"this needs a key with the scope {' or '.join(any_of)}; "
+                f"{self.name!r} has {', '.join(self.scopes)}"
+            )
+
+
+class NewKey(Struct, forbid_unknown_fields=True):
+    name: Name
+    scopes: Annotated[list[Scope], Meta(min_length=1, max_length=5)]
+    agent_id: Name | None = None
+
+
+class KeyView(Struct):
+    id: int
+    name: str
+    scopes: list[Scope]
+    agent_id: str | None
+    created_at: str
+    revoked_at: str | None
+
+
+class CreatedKey(KeyView):
+    key: str
+
+
+def unknown_key() -> Unauthorized:
+    return Unauthorized("send a valid key as `Authorization: Bearer KEY`; it may have been revoked")
+
+
+def authenticate(tx: Tx, secret: str) -> Key:
+    return _active_key(tx, "hash", _hash(tx, secret))
+
+
+def key_by_id(tx: Tx, key_id: int) -> Key:
+    return _active_key(tx, "api_keys.id", key_id)
+
+
+def lock_as(tx: Tx, key: Key) -> Head:
+    """Locks the caller's org, unless the key was revoked while the request waited."""
+    head = lock(tx, key.org_id)
+    key_by_id(tx, key.id)
+    return head
+
+
+def revoked_keys(tx: Tx, org_id: int) -> frozenset[int]:
+    rows = tx.all("SELECT id FROM api_keys WHERE org_id = ? AND revoked_at IS NOT NULL", org_id)
+    return frozenset(key_id for (key_id,) in rows)
+
+
+def create_key(tx: Tx, caller: Key, new: NewKey) -> CreatedKey:
+    return issue_key(lock_as(tx, caller), new, caller.name)
+
+
+def issue_key(head: Head, new: NewKey, by: str, secret: str | None = None) -> CreatedKey:
+    tx = head.tx
+    scopes = sorted(set(new.scopes))
+    if new.name.strip().lower().startswith("vigil:"):
+        raise Invalid("name: names that start with 'vigil:' are VIGIL's own; choose another")
+    if "agent" in scopes and len(scopes) > 1:
+        raise Invalid("scopes: a key with 'agent' can have no other scope; make two keys")
+    if ("agent" in scopes) != (new.agent_id is not None):
+        raise Invalid("agent_id: give it for a key with the scope 'agent', and for no other")
+    if secret is not None and not _CHOSEN_KEY.fullmatch(secret):
+        raise Invalid("VIGIL_ADMIN_KEY must be 24 to 256 ASCII characters, without spaces")
+    if tx.one("SELECT 1 FROM api_keys WHERE org_id = ? AND name = ?", head.org_id, new.name):
+        raise Conflict(f"name: a key is or was named {new.name!r}; choose another name")
+    secret = secret or f"vigil_{secrets.token_urlsafe(32)}"
+    row = (head.next_object_id(), new.name, " ".join(scopes), new.agent_id, tx.now, None)
+    tx.run(
+        f"INSERT INTO api_keys ({_COLUMNS}, org_id, hash) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        *row,
+        head.org_id,
+        _hash(tx, secret),
+    )
+    head.record_change(
+        "key.created",
+        {"by": by, "key_id": row[0], "name": new.name, "scopes": scopes, "agent_id": new.agent_id},
+    )
+    return CreatedKey(**asdict(_view(row)), key=secret)
+
+
+def revoke_key(tx: Tx, caller: Key, key_id: int) -> KeyView:
+    head = lock_as(tx, caller)
+    row = tx.one(
+        f"SELECT {_COLUMNS} FROM api_keys WHERE id = ? AND org_id = ?", key_id, head.org_id
+    )
+    if row is None:
+        raise NotFound(f"there is no key {key_id}")
+    view = _view(row)
+    if view.revoked_at is None:
+        tx.run("UPDATE api_keys SET revoked_at = ? WHERE id = ?", tx.now, key_id)
+        head.record_change("key.revoked", {"by": caller.name, "key_id": key_id, "name": view.name})
+        view.revoked_at = format_time(tx.now)
+    return view
+
+
+def list_keys(tx: Tx, org_id: int, query: PageQuery) -> Page[KeyView]:
+    rows = tx.all(
+        f"SELECT {_COLUMNS} FROM api_keys WHERE org_id = ? AND id < ? ORDER BY id DESC LIMIT ?",
+        org_id,
+        query.before,
+        query.limit + 1,
+    )
+    return page_of([_view(row) for row in rows], [row[0] for row in rows], query.limit)
+
+
+def _active_key(tx: Tx, column: str, value: object) -> Key:
+    row = tx.one(
+        "SELECT api_keys.id, org_id, slug, name, scopes, agent_id FROM api_keys "
+        f"JOIN orgs ON orgs.id = org_id WHERE {column} = ? AND revoked_at IS NULL",
+        value,
+    )
+    if row is None:
+        raise unknown_key()
+    key_id, org_id, org, name, scopes, agent_id = row
+    grants = frozenset(grant for scope in scopes.split() for grant in _GRANTS[scope])
+    return Key(key_id, org_id, org, name, tuple(scopes.split()), grants, agent_id)
+
+
+def _hash(tx: Tx, secret: str) -> bytes:
+    return tx.sealer.fingerprint(b"key " + secret.encode(errors="replace"))
+
+
+def _view(row: Row) -> KeyView:
+    key_id, name, scopes, agent_id, created_at, revoked_at = row
+    created, revoked = format_time(created_at), format_optional_time(revoked_at)
+    return KeyView(key_id, name, scopes.split(), agent_id, created, revoked)
