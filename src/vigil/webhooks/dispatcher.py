@@ -1,0 +1,283 @@
+"""Runs the lanes: starts requests, records their results and claims what is due."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from vigil.db.database import Database
+from vigil.db.engine import Bulk
+from vigil.db.tx import Tx
+from vigil.errors import Unavailable
+from vigil.ledger.store import lock
+from vigil.webhooks import queue
+from vigil.webhooks.endpoint import Endpoint, EndpointChanged, Subscriptions
+from vigil.webhooks.lane import Lane
+from vigil.webhooks.pacer import Pacer
+from vigil.webhooks.queue import NO_ROOM, Claim, DueNow, Handover, Intake, Room
+from vigil.webhooks.results import Attempt, Result, record_results
+from vigil.webhooks.sender import Sender
+
+_TICK_SECONDS = 0.2
+_LINGER_SECONDS = 0.02  # lets results gather, and ride in some other commit
+_IDLE_TICKS = 300
+_CLAIMED_BYTES = 32 * 2**20  # shared among all lanes
+_LEASE_MARGIN_SECONDS = 3
+_STOP_SECONDS = 5
+
+_REVISIONS = Bulk(
+    "id bigint", "SELECT id, revision FROM webhooks WHERE id IN (SELECT id FROM batch)"
+)
+
+
+@dataclass
+class _Settlement:
+    results: list[Result] = field(default_factory=list)
+    wants: list[tuple[int, Room]] = field(default_factory=list)
+
+
+class Dispatcher:
+    def __init__(self, db: Database, sender: Sender, schedule: Sequence[int]) -> None:
+        self.pacer = Pacer()
+        self.lanes: dict[int, Lane] = {}
+        self.observers: list[Callable[[Endpoint, Claim, Attempt], None]] = []
+        self._db = db
+        self._sender = sender
+        self._schedule = schedule
+        self._loop = asyncio.get_running_loop()
+        self._longest_wait = sender.timeout  # between a lease and the start of its request
+        self._requests: set[asyncio.Task[None]] = set()
+        self._starved: dict[Lane, None] = {}  # waiting, in order, for a first socket
+        self._behind: dict[Lane, None] = {}
+        self._results: list[tuple[Lane, Result]] = []
+        self._unsettled = asyncio.Event()
+        self._hungry = False
+        self._stopping = False
+        self._fault: asyncio.Future[None] = self._loop.create_future()
+        intake = db.store.shared[Intake]
+        intake.lease_ms = round(
+            1000 * (self._longest_wait + sender.timeout + _LEASE_MARGIN_SECONDS)
+        )
+        intake.room = self._room_for_new
+        db.listen(Handover, self._receive)
+        db.listen(DueNow, lambda due: self._fall_behind(self._lane(due.org_id, due.webhook_id)))
+        db.listen(EndpointChanged, lambda change: self._give_back(change.webhook_id))
+
+    async def run(self) -> None:
+        """Ends only by a fault or by being cancelled."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._settle_forever())
+            tasks.create_task(self._tick_forever())
+            await self._fault
+
+    async def drain(self) -> None:
+        """After `run`: lets requests finish, briefly, and gives back all else that is held."""
+        self._stopping = True
+        for webhook_id in self.lanes:
+            self._give_back(webhook_id)
+        if self._requests:
+            _, late = await asyncio.wait(self._requests, timeout=_STOP_SECONDS)
+            for request in late:
+                request.cancel()
+            await asyncio.gather(*late, return_exceptions=True)
+        await self._settle()
+
+    def _lane(self, org_id: int, webhook_id: int) -> Lane:
+        if webhook_id not in self.lanes:
+            self.lanes[webhook_id] = Lane(org_id, webhook_id)
+        return self.lanes[webhook_id]
+
+    def _room(self, lane: Lane, concurrency: int) -> Room:
+        if self._stopping or time.monotonic() < lane.paused_until:
+            return NO_ROOM
+        share = _CLAIMED_BYTES // (len(self.lanes) + 1)
+        return Room(lane.window(concurrency) - len(lane.ready), share - lane.held_size)
+
+    def _room_for_new(self, endpoint: Endpoint) -> Room:
+        """Called from the writer's thread; a stale answer costs only a little memory or time."""
+        lane = self.lanes.get(endpoint.id) or Lane(endpoint.org_id, endpoint.id)
+        return NO_ROOM if lane.behind else self._room(lane, endpoint.config.max_concurrency)
+
+    def _room_for_due(self, lane: Lane) -> Room | None:
+        """None until it is worth a trip to the database."""
+        room = self._room(lane, lane.endpoint.config.max_concurrency if lane.endpoint else 1)
+        return room if room.deliveries > len(lane.ready) and room.size > 0 else None
+
+    def _receive(self, handover: Handover) -> None:
+        lane = self._lane(handover.endpoint.org_id, handover.endpoint.id)
+        lane.endpoint = handover.endpoint
+        lane.take(handover.claims)
+        if handover.drained:
+            lane.behind = False
+            self._behind.pop(lane, None)
+        elif handover.more_due:
+            self._fall_behind(lane)
+        self._pump(lane)
+
+    def _fall_behind(self, lane: Lane) -> None:
+        lane.behind = True
+        self._behind[lane] = None
+        if lane.healthy:
+            self.pacer.note_backlog(True)
+        if self._room_for_due(lane):
+            self._hungry = True
+            self._unsettled.set()
+
+    def _pump(self, lane: Lane) -> None:
+        endpoint, now = lane.endpoint, time.monotonic()
+        if endpoint is None or now < lane.paused_until or self._stopping:
+            return
+        while lane.ready and lane.sending < endpoint.config.max_concurrency:
+            if not self._may_start(lane):
+                if not lane.sending:
+                    self._starved[lane] = None
+                return
+            claim = lane.ready.popleft()
+            if now - claim.leased_at > self._longest_wait:
+                self._finish(lane, claim, None)
+                continue
+            lane.sending += 1
+            self._requests.add(self._loop.create_task(self._send(lane, endpoint, claim)))
+
+    def _may_start(self, lane: Lane) -> bool:
+        """A lane takes a further socket only while it leaves more than that for the others, so
+        hanging receivers cannot use them all."""
+        most, used = self._sender.most_requests, len(self._requests)
+        if not lane.sending:
+            return used < most
+        return lane.sending < most * (0.75 if lane.healthy else 0.5) - used
+
+    async def _send(self, lane: Lane, endpoint: Endpoint, claim: Claim) -> None:
+        attempt = None
+        try:
+            attempt = await self._sender.send(endpoint, claim.id, claim.event)
+            self._note(lane, endpoint, claim, attempt)
+        except Exception as fault:
+            if not self._fault.done():
+                self._fault.set_exception(fault)
+        finally:
+            self._requests.discard(asyncio.current_task(self._loop))
+            lane.sending -= 1
+            self._finish(lane, claim, attempt)
+        while self._starved and len(self._requests) < self._sender.most_requests:
+            waiting = next(iter(self._starved))
+            del self._starved[waiting]
+            self._pump(waiting)
+        self._pump(lane)
+
+    def _note(self, lane: Lane, endpoint: Endpoint, claim: Claim, attempt: Attempt) -> None:
+        lane.finished += 1
+        lane.healthy = attempt.error is None
+        if lane.healthy:
+            self.pacer.note_delivered()
+        elif attempt.pause:
+            lane.paused_until = max(lane.paused_until, attempt.ended + attempt.pause)
+            self._give_back(lane.webhook_id)
+        for observe in self.observers:
+            observe(endpoint, claim, attempt)
+
+    def _finish(self, lane: Lane, claim: Claim, attempt: Attempt | None) -> None:
+        self._results.append((lane, (claim, attempt)))
+        self._unsettled.set()
+        if attempt is None:
+            self._fall_behind(lane)
+
+    def _give_back(self, webhook_id: int) -> None:
+        lane = self.lanes.get(webhook_id)
+        while lane and lane.ready:
+            self._finish(lane, lane.ready.popleft(), None)
+
+    async def _settle_forever(self) -> None:
+        while True:
+            await self._unsettled.wait()
+            if not self._hungry:
+                await asyncio.sleep(_LINGER_SECONDS if not self._behind else 0.002)
+            self._unsettled.clear()
+            self._hungry = False
+            if not await self._settle():
+                await asyncio.sleep(_TICK_SECONDS)
+                self._unsettled.set()
+
+    async def _settle(self) -> bool:
+        """Records results and claims more, in one commit. False if the database is away."""
+        by_org: defaultdict[int, _Settlement] = defaultdict(_Settlement)
+        results, self._results = self._results, []
+        for lane, result in results:
+            by_org[lane.org_id].results.append(result)
+            lane.forget(result[0])
+        for lane in self._behind:
+            if room := self._room_for_due(lane):
+                by_org[lane.org_id].wants.append((lane.webhook_id, room))
+        try:
+            await asyncio.gather(*map(self._write, by_org, by_org.values()))
+        except BaseException as error:
+            for lane, result in results:
+                if lane.hold_again(result[0]):
+                    self._results.append((lane, result))
+            if isinstance(error, Unavailable):
+                return False
+            raise
+        self.pacer.note_backlog(any(lane.healthy for lane in self._behind))
+        return True
+
+    async def _write(self, org_id: int, settlement: _Settlement) -> None:
+        gone: list[int] = await self._db.write_grouped(
+            self._apply, org_id, settlement, may_use_reserve=True
+        )
+        for webhook_id in gone:
+            self.lanes[webhook_id].behind = False
+            self._behind.pop(self.lanes[webhook_id], None)
+        for webhook_id, _ in settlement.wants:  # those that were served go to the back
+            lane = self.lanes[webhook_id]
+            if lane.behind and lane.ready:
+                self._behind[lane] = self._behind.pop(lane)
+
+    def _apply(self, tx: Tx, org_id: int, settlements: list[_Settlement]) -> list[list[int]]:
+        """Answers each with the webhooks that it wants and that are no longer active."""
+        head = lock(tx, org_id)
+        answers = []
+        for settlement in settlements:
+            record_results(tx, settlement.results, self._schedule)
+            active = head.cached(Subscriptions).by_id if settlement.wants else {}
+            budget = tx.load + 2000
+            for webhook_id, room in settlement.wants:
+                if webhook_id in active and tx.load < budget:
+                    queue.claim_due(tx, active[webhook_id], room)
+            answers.append([wanted for wanted, _ in settlement.wants if wanted not in active])
+        return answers
+
+    async def _tick_forever(self) -> None:
+        """Finds what no commit on this node announced: retries, and other nodes' work."""
+        while True:
+            busy = {
+                lane.webhook_id: lane.endpoint.revision
+                for lane in self.lanes.values()
+                if lane.ready and lane.endpoint
+            }
+            with suppress(Unavailable):
+                due, revisions = await self._db.read(_look_around, list(busy))
+                for webhook_id, revision in revisions:
+                    if revision != busy[webhook_id]:
+                        self._give_back(webhook_id)
+                for org_id, webhook_id in due:
+                    self._fall_behind(self._lane(org_id, webhook_id))
+            for lane in list(self.lanes.values()):
+                self._tend(lane)
+            await asyncio.sleep(_TICK_SECONDS)
+
+    def _tend(self, lane: Lane) -> None:
+        lane.tick()
+        now = time.monotonic()
+        while lane.ready and now - lane.ready[0].leased_at > self._longest_wait:
+            self._finish(lane, lane.ready.popleft(), None)
+        if lane.behind:
+            self._fall_behind(lane)
+        self._pump(lane)
+        if lane.idle_ticks > _IDLE_TICKS and now >= lane.paused_until:
+            del self.lanes[lane.webhook_id]
+
+
+def _look_around(tx: Tx, busy: list[int]) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
+    return queue.due_webhooks(tx), tx.bulk(_REVISIONS, [(webhook_id,) for webhook_id in busy])

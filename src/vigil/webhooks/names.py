@@ -1,0 +1,17 @@
+"""The events and delivery states that exist."""
+
+from typing import Literal, get_args
+
+GateEvent = Literal[
+    "gate.hold",
+    "gate.alert",
+    "gate.collapse",
+    "review.released",
+    "review.rejected",
+    "review.escalated",
+]
+EventName = Literal[GateEvent, "ping", "webhook.failing", "ledger.checkpoint"]
+Status = Literal["pending", "delivered", "dead", "cancelled"]
+
+EVENT_NAMES: tuple[EventName, ...] = get_args(EventName)
+STATUSES: tuple[Status, ...] = get_args(Status)

@@ -1,0 +1,103 @@
+"""Records what became of leased deliveries."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from vigil.db.engine import Bulk, insert_into
+from vigil.db.tx import Tx
+from vigil.webhooks.names import Status
+from vigil.webhooks.queue import AT_ONCE, DEQUEUE, REQUEUE, Claim
+from vigil.webhooks.schedule import next_attempt_at
+from vigil.webhooks.tally import tally
+
+REPLY_PURPOSE = b"reply"
+
+_LOST_LEASES = Bulk(
+    "id uuid, lease bigint",
+    "SELECT id, lease FROM batch "
+    "WHERE lease IS DISTINCT FROM (SELECT lease FROM queue WHERE queue.id = batch.id)",
+)
+_ADD_ATTEMPT = insert_into(
+    "attempts",
+    "delivery_id uuid, number bigint, started_at bigint, duration_ms bigint, status_code bigint, "
+    "error bytea, reply bytea",
+    "ON CONFLICT DO NOTHING",
+)
+_SET_STATUS = Bulk(
+    "id uuid, status text, attempts bigint, delivered_at bigint",
+    "UPDATE deliveries SET status = batch.status, attempts = batch.attempts, "
+    "delivered_at = coalesce(batch.delivered_at, deliveries.delivered_at) "
+    "FROM batch WHERE deliveries.id = batch.id",
+)
+
+
+class Attempt(Struct, gc=False):
+    started: float  # on the monotonic clock
+    ended: float
+    status_code: int | None
+    error: str | None  # None if delivered
+    reply: bytes = b""
+    pause: float = 0  # seconds for which the receiver asked to be left alone
+
+
+# Without an attempt, the delivery is given back unsent.
+Result = tuple[Claim, Attempt | None]
+
+
+def record_results(tx: Tx, results: list[Result], schedule: Sequence[int]) -> None:
+    """A result whose lease is gone changes nothing, so recording twice is harmless."""
+    lost = set(tx.bulk(_LOST_LEASES, [(claim.id, claim.lease) for claim, _ in results]))
+    for claim, attempt in results:
+        if lost and (claim.id, claim.lease) in lost:
+            continue
+        if attempt is None:
+            _requeue(tx, claim, claim.attempts, claim.failures, AT_ONCE)
+            continue
+        attempts, failures = claim.attempts + 1, claim.failures + 1
+        due_at = None
+        if attempt.error is not None:
+            due_at = next_attempt_at(schedule, failures, _ended_at(tx, attempt))
+        record_attempt(tx, claim.webhook_id, claim.id, attempts, attempt, final=due_at is None)
+        if due_at is None:
+            tx.defer(DEQUEUE, (claim.id,))
+            tally(tx, claim.webhook_id).pending -= 1
+        else:
+            _requeue(tx, claim, attempts, failures, due_at)
+
+
+def record_attempt(
+    tx: Tx, webhook_id: int, delivery_id: str, number: int, attempt: Attempt, *, final: bool
+) -> None:
+    ended_at = _ended_at(tx, attempt)
+    duration = round((attempt.ended - attempt.started) * 1000)
+    sums = tally(tx, webhook_id)
+    sums.duration_ms += duration
+    status: Status
+    if attempt.error is None:
+        status, error, delivered_at = "delivered", None, ended_at
+        sums.delivered += 1
+        sums.failing_since = None
+    else:
+        status, error, delivered_at = "dead" if final else "pending", attempt.error.encode(), None
+        sums.failed += 1
+        sums.dead += final
+        sums.failing_since = sums.failing_since or ended_at
+    reply = tx.sealer.seal(attempt.reply, REPLY_PURPOSE) if attempt.reply else None
+    tx.defer(
+        _ADD_ATTEMPT,
+        (delivery_id, number, ended_at - duration, duration, attempt.status_code, error, reply),
+    )
+    tx.defer(_SET_STATUS, (delivery_id, status, number, delivered_at))
+
+
+def _ended_at(tx: Tx, attempt: Attempt) -> int:
+    """On the database's clock."""
+    return tx.now - round((tx.began - attempt.ended) * 1000)
+
+
+def _requeue(tx: Tx, claim: Claim, attempts: int, failures: int, due_at: int) -> None:
+    tx.defer(
+        REQUEUE,
+        (claim.id, claim.webhook_id, claim.event.id, claim.size, attempts, failures, due_at, None),
+    )
