@@ -1,0 +1,146 @@
+"""Recorded actions, as people read them. Nothing here grants anything."""
+
+from typing import Literal
+
+from msgspec import Raw, Struct
+
+from vigil.db.engine import Bulk, Row
+from vigil.db.tx import Tx
+from vigil.errors import NotFound
+from vigil.fields import Name
+from vigil.gate.arguments import unseal_arguments
+from vigil.gate.hold import Review
+from vigil.orgs.keys import ANY_AGENT, Key
+from vigil.pages import Page, PageQuery, fitting, page_of
+from vigil.times import format_optional_time, format_time
+
+GateStatus = Literal["pass", "alert", "hold", "deny", "collapse"]
+
+_NULL = Raw(b"null")
+
+
+def _select(arguments: str) -> Bulk:
+    return Bulk(
+        "id bigint",
+        "SELECT id, actions.agent_id, tool, gate_status, rule, reason, bii_before, bii, "
+        "policy_digest, ledger_seq, created_at, review, reviewer, note, reviewed_at, escalated_by, "
+        f"escalation_note, expires_at, used_at, {arguments} FROM actions "
+        "LEFT JOIN holds ON holds.org_id = actions.org_id AND action_id = id "
+        "WHERE id IN (SELECT id FROM batch) AND actions.org_id = ?",
+    )
+
+
+_READ_WITH_ARGUMENTS, _READ = _select("arguments"), _select("NULL")
+_SIZES = Bulk(
+    "id bigint",
+    "SELECT id, coalesce(length(arguments), 0) FROM actions "
+    "WHERE id IN (SELECT id FROM batch) AND org_id = ?",
+)
+
+
+class ActionQuery(PageQuery):
+    review: Literal[Review, "open"] | None = None  # `open` is pending or escalated
+    agent_id: Name | None = None
+
+
+class ActionView(Struct):
+    action_id: int
+    agent_id: str
+    tool: str
+    gate_status: GateStatus
+    rule: str | None
+    reason: str
+    bii_before: float
+    bii: float
+    policy_digest: str
+    ledger_seq: int
+    created_at: str
+    review: Review | None
+    reviewer: str | None
+    note: str | None
+    reviewed_at: str | None
+    escalated_by: str | None
+    escalation_note: str | None
+    expires_at: str | None
+    used_at: str | None
+    # These three are null without the scope `review`, and once erased.
+    args: Raw = _NULL
+    context: Raw = _NULL
+    salt: str | None = None
+
+
+def get_action(tx: Tx, key: Key, action_id: int) -> ActionView:
+    for view in _read(tx, key, [action_id]):
+        if key.agent_id in (None, ANY_AGENT, view.agent_id):
+            return view
+    raise NotFound(f"there is no action {action_id}")
+
+
+def list_actions(tx: Tx, key: Key, query: ActionQuery) -> Page[ActionView]:
+    agent_id = query.agent_id
+    if key.agent_id not in (None, ANY_AGENT):
+        if agent_id not in (None, key.agent_id):
+            return Page([], None)
+        agent_id = key.agent_id
+    ids = _newest_ids(tx, key.org_id, agent_id, query)
+    shown = ids[: query.limit]
+    if "review" in key.grants:
+        sizes = dict(tx.bulk(_SIZES, [(action_id,) for action_id in shown], key.org_id))
+        shown = shown[: fitting(sizes[action_id] for action_id in shown)]
+    return page_of(_read(tx, key, shown), ids, query.limit)
+
+
+def _newest_ids(tx: Tx, org_id: int, agent_id: str | None, query: ActionQuery) -> list[int]:
+    table, column = ("holds", "action_id") if query.review else ("actions", "id")
+    ids = []
+    for review in ("pending", "escalated") if query.review == "open" else (query.review,):
+        wanted = {"org_id": org_id, "agent_id": agent_id, "review": review}
+        filters = {name: value for name, value in wanted.items() if value is not None}
+        ids += tx.all(
+            f"SELECT {column} FROM {table} WHERE {' = ? AND '.join(filters)} = ? "
+            f"AND {column} < ? ORDER BY {column} DESC LIMIT ?",
+            *filters.values(),
+            query.before,
+            query.limit + 1,
+        )
+    return sorted((action_id for (action_id,) in ids), reverse=True)[: query.limit + 1]
+
+
+def _read(tx: Tx, key: Key, ids: list[int]) -> list[ActionView]:
+    statement = _READ_WITH_ARGUMENTS if "review" in key.grants else _READ
+    rows = tx.bulk(statement, [(action_id,) for action_id in ids], key.org_id)
+    return [_view(tx, row) for row in sorted(rows, key=lambda row: -row[0])]
+
+
+def _view(tx: Tx, row: Row) -> ActionView:
+    action_id, agent_id, tool, status, rule, reason, bii_before, bii, digest, seq, at = row[:11]
+    review, reviewer, note, reviewed_at, escalated_by, escalation, expires_at, used_at = row[11:19]
+    view = ActionView(
+        action_id=action_id,
+        agent_id=agent_id,
+        tool=tool,
+        gate_status=status,
+        rule=_text(rule),
+        reason=reason.decode(),
+        bii_before=bii_before,
+        bii=bii,
+        policy_digest=digest,
+        ledger_seq=seq,
+        created_at=format_time(at),
+        review=review,
+        reviewer=reviewer,
+        note=_text(note),
+        reviewed_at=format_optional_time(reviewed_at),
+        escalated_by=escalated_by,
+        escalation_note=_text(escalation),
+        expires_at=format_optional_time(expires_at),
+        used_at=format_optional_time(used_at),
+    )
+    if row[19] is not None:
+        salt, args, context = unseal_arguments(tx.sealer, row[19])
+        view.args, view.context, view.salt = Raw(args), Raw(context), salt.hex()
+    return view
+
+
+def _text(stored: bytes | None) -> str | None:
+    return None if stored is None else stored.decode()

@@ -1,0 +1,191 @@
+"""The gate's commit. The policy ran before it; what the policy read is checked again here."""
+
+import msgspec
+from msgspec import Struct
+
+from vigil.db.tx import Tx
+from vigil.errors import Conflict
+from vigil.gate.actions import GateStatus
+from vigil.gate.arguments import Arguments
+from vigil.gate.docket import Agent, Docket
+from vigil.gate.hold import Hold, Review
+from vigil.gate.policies import current_digest
+from vigil.gate.policy import Policy, Verdict
+from vigil.gate.record import record_decision
+from vigil.gate.reviews import expire, shut_down
+from vigil.ledger.store import lock
+from vigil.orgs.idempotency import Memory, Ticket
+from vigil.orgs.keys import Key, revoked_keys, unknown_key
+from vigil.times import MINUTE, format_time
+
+MAX_OPEN_HOLDS = 1000
+
+
+class Submission(Struct):
+    key: Key
+    agent_id: str
+    tool: str
+    fingerprint: bytes
+    arguments: Arguments
+    ticket: Ticket | None
+    policy: Policy
+    bii: float  # as the rules saw it
+    verdict: Verdict
+    awaited: int | None  # the hold that this request has been waiting on
+
+
+class Decision(Struct, gc=False):
+    action_id: int
+    allowed: bool
+    gate_status: GateStatus
+    review: Review | None
+    reason: str
+    bii: float
+    policy_digest: str
+    ledger_seq: int
+    expires_at: str | None
+
+
+class Outdated(Struct):
+    """The policy or the score has changed, so the call must be judged again."""
+
+    digest: str
+    bii: float
+
+
+class _Granted(Struct, array_like=True):
+    collapses: int
+    decision: Decision
+
+
+def decide(
+    tx: Tx, org_id: int, submissions: list[Submission]
+) -> list[Decision | Outdated | Exception]:
+    sitting = _Sitting(Docket(lock(tx, org_id)), submissions)
+    answers = []
+    for submission in submissions:
+        answers.append(sitting.answer(submission))
+        if tx.full:
+            break
+    sitting.docket.save()
+    return answers
+
+
+class _Sitting:
+    def __init__(self, docket: Docket, submissions: list[Submission]) -> None:
+        self.docket = docket
+        self._revoked = docket.head.cached(revoked_keys)
+        self._digest = docket.head.cached(current_digest)
+        self._memory = Memory(docket.head, [submission.ticket for submission in submissions])
+        docket.load_agents(submission.agent_id for submission in submissions)
+        holds = docket.live_holds(submission.fingerprint for submission in submissions)
+        self._holds = {hold.fingerprint: hold for hold in holds}
+
+    def answer(self, submission: Submission) -> Decision | Outdated | Exception:
+        if submission.key.id in self._revoked:
+            return unknown_key()
+        agent = self.docket.agents[submission.agent_id]
+        if agent.collapsed_at is not None:
+            reason = f"{submission.tool}: the agent is collapsed until an admin restores it."
+            return self._record(submission, agent, Verdict("collapse", None, reason))
+        try:
+            remembered = self._memory.recall(submission.ticket)
+        except Conflict as conflict:
+            return conflict
+        if remembered:
+            granted = msgspec.json.decode(remembered, type=_Granted)
+            if granted.collapses == agent.collapses:
+                return granted.decision
+        bii, policy = agent.score.bii(self.docket.now), submission.policy
+        if policy.digest != self._digest or (policy.reads_bii and submission.bii != bii):
+            return Outdated(self._digest, bii)
+        decision = self._judge(submission, agent)
+        if decision.allowed and submission.ticket:
+            grant = msgspec.json.encode(_Granted(agent.collapses, decision))
+            self._memory.remember(submission.ticket, grant, MINUTE)
+        return decision
+
+    def _judge(self, submission: Submission, agent: Agent) -> Decision:
+        verdict = submission.verdict
+        if verdict.status in ("deny", "collapse"):
+            decision = self._record(submission, agent, verdict)
+            if verdict.status == "collapse":
+                shut_down(self.docket, agent)
+            return decision
+        if hold := self._hold_to_join(submission):
+            return self._join(submission, agent, hold)
+        if verdict.status != "hold":
+            return self._record(submission, agent, verdict)
+        if agent.open_holds >= MAX_OPEN_HOLDS:
+            reason = f"{submission.tool}: the agent already has {MAX_OPEN_HOLDS:,} open holds."
+            return self._record(submission, agent, Verdict("deny", verdict.rule, reason))
+        return self._open_hold(submission, agent)
+
+    def _hold_to_join(self, submission: Submission) -> Hold | None:
+        hold = self._holds.get(submission.fingerprint)
+        if hold:
+            expire(self.docket, [hold])
+        if submission.awaited is not None:
+            # A waiter is told of its hold's time-out; it does not start a new one.
+            for awaited in self.docket.holds([submission.awaited]):
+                if awaited.review == "rejected":
+                    return awaited
+        return hold if hold and hold.fingerprint else None
+
+    def _join(self, submission: Submission, agent: Agent, hold: Hold) -> Decision:
+        docket, seq = self.docket, hold.ledger_seq
+        allowed = hold.review == "released"
+        if allowed:
+            hold.use(docket.now)
+            docket.changed(hold)
+            fields = {"by": submission.key.name, "agent_id": agent.id, "action_id": hold.action_id}
+            seq = docket.head.append("release.used", fields)
+        reason = hold.reason.decode()
+        if not hold.is_open:
+            reason += f" It was {hold.review} by {hold.reviewer}"
+            reason += f": {hold.note.decode()}" if hold.note else "."
+        return Decision(
+            action_id=hold.action_id,
+            allowed=allowed,
+            gate_status="hold",
+            review=hold.review,
+            reason=reason,
+            bii=agent.score.bii(docket.now),
+            policy_digest=hold.policy_digest,
+            ledger_seq=seq,
+            expires_at=format_time(hold.expires_at),
+        )
+
+    def _open_hold(self, submission: Submission, agent: Agent) -> Decision:
+        decision = self._record(submission, agent, submission.verdict)
+        timeout = submission.policy.hold_timeout
+        hold = self._holds[submission.fingerprint] = Hold(
+            action_id=decision.action_id,
+            agent_id=agent.id,
+            fingerprint=submission.fingerprint,
+            review="pending",
+            timeout=timeout,
+            expires_at=self.docket.now + timeout,
+            escalated_by=None,
+            escalation_note=None,
+            reviewer=None,
+            note=None,
+            reviewed_at=None,
+            used_at=None,
+            reason=decision.reason.encode(),
+            policy_digest=self._digest,
+            ledger_seq=decision.ledger_seq,
+        )
+        agent.open_holds += 1
+        self.docket.changed(agent, hold)
+        decision.review, decision.expires_at = "pending", format_time(hold.expires_at)
+        return decision
+
+    def _record(self, submission: Submission, agent: Agent, verdict: Verdict) -> Decision:
+        by, tool, digest = submission.key.name, submission.tool, self._digest
+        action_id, seq, bii = record_decision(
+            self.docket, agent, by, tool, submission.arguments, verdict, digest
+        )
+        status = verdict.status
+        allowed = status in ("pass", "alert")
+        return Decision(action_id, allowed, status, None, verdict.reason, bii, digest, seq, None)
