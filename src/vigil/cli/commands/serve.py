@@ -1,0 +1,113 @@
+import os
+import shlex
+from collections.abc import Callable
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import click
+
+from vigil.cli.storage import data_dir_option, database_url_option
+from vigil.errors import Invalid
+from vigil.times import parse_duration
+from vigil.webhooks.addresses import LOOPBACK
+from vigil.webhooks.schedule import DEFAULT_SCHEDULE, parse_schedule
+
+
+def _setting(flag: str, help: str, **more: Any) -> Callable[[Callable[..., None]], Any]:
+    variable = f"VIGIL_{flag.removeprefix('--').replace('-', '_').upper()}"
+    return click.option(
+        flag, envvar=variable, show_envvar=True, show_default=True, help=help, **more
+    )
+
+
+@click.command("serve")
+@data_dir_option
+@database_url_option
+@_setting("--host", "The address to listen on.", default="127.0.0.1")
+@_setting("--port", "The port; 0 picks a free one.", default=8750, type=click.IntRange(0, 65535))
+@_setting("--org", "The org that the first start creates.", default="default")
+@_setting(
+    "--allow-network",
+    "Let webhooks reach this range, over http too. Repeatable.",
+    multiple=True,
+    metavar="CIDR",
+)
+@_setting("--dev", "Let webhooks reach this machine.", is_flag=True)
+@_setting("--retry-schedule", "The waits after each failure.", default=DEFAULT_SCHEDULE)
+@_setting("--delivery-timeout", "How long one attempt may take.", default="15s")
+@_setting("--public-url", "Where people reach this server, for links.", metavar="URL")
+@_setting("--proxy", "Send webhooks through this HTTP proxy.", metavar="URL")
+@_setting("--keep-args", "Erase actions' arguments after this long.", metavar="DURATION")
+def command(
+    data_dir: Path,
+    database_url: str | None,
+    host: str,
+    port: int,
+    org: str,
+    allow_network: tuple[str, ...],
+    dev: bool,
+    retry_schedule: str,
+    delivery_timeout: str,
+    public_url: str | None,
+    proxy: str | None,
+    keep_args: str | None,
+) -> None:
+    """Run the server.
+
+    The first start creates an org and prints its admin key once, unless VIGIL_ADMIN_KEY gives
+    one. VIGIL_MASTER_KEY encrypts secrets at rest; on SQLite a key file is made without it.
+
+    \b
+    Example:
+      vigil serve --org acme --allow-network 10.20.0.0/16
+    """
+    from vigil.server import process
+    from vigil.server.logs import configure_logging
+    from vigil.server.server import Server
+    from vigil.server.settings import Settings
+
+    settings = Settings(
+        data_dir=data_dir.expanduser(),
+        database_url=database_url,
+        host=host,
+        port=port,
+        org=org,
+        allowed_networks=_networks(allow_network) + (LOOPBACK if dev else ()),
+        retry_schedule=parse_schedule(retry_schedule),
+        delivery_timeout=parse_duration(delivery_timeout, "--delivery-timeout"),
+        public_url=public_url and _http_url(public_url, "--public-url"),
+        proxy=proxy and _http_url(proxy, "--proxy"),
+        keep_args=parse_duration(keep_args, "--keep-args") if keep_args else None,
+        admin_key=os.environ.get("VIGIL_ADMIN_KEY") or None,
+        master_key=os.environ.get("VIGIL_MASTER_KEY") or None,
+    )
+
+    async def announce(server: Server) -> None:
+        if server.first_key and not settings.admin_key:
+            click.echo(f"# The admin key of the new org {org!r}. It is shown only this once.")
+            click.echo(f"export VIGIL_URL={shlex.quote(server.url)}")
+            click.echo(f"export VIGIL_API_KEY={server.first_key}")
+        process.log.info("serving on %s", server.url)
+
+    configure_logging()
+    if not process.run(settings, announce):
+        raise SystemExit(1)
+
+
+def _networks(given: tuple[str, ...]) -> tuple[IPv4Network | IPv6Network, ...]:
+    try:
+        return tuple(ip_network(part) for text in given for part in text.replace(",", " ").split())
+    except ValueError as error:
+        raise Invalid(f"--allow-network: {error}; write it like 10.20.0.0/16") from None
+
+
+def _http_url(text: str, flag: str) -> str:
+    try:
+        parts = urlsplit(text)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return text.rstrip("/")
+    except ValueError:
+        pass
+    raise Invalid(f"{flag}: write it like https://host or http://host:port")

@@ -1,0 +1,1 @@
+"""One module a feature. Every `Route` in them is served."""

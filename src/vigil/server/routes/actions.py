@@ -1,0 +1,32 @@
+from vigil.gate import actions, reviews
+from vigil.gate.actions import ActionQuery, ActionView
+from vigil.gate.decide import Decision
+from vigil.gate.gate import NewAction
+from vigil.gate.reviews import NewReview
+from vigil.pages import Page
+from vigil.server.routing import Context, route
+
+
+@route("POST", "/actions", "agent", rechecks_key=True)
+async def submit_action(ctx: Context, body: NewAction) -> Decision:
+    """Judges a tool call. Run it only if `allowed` is true."""
+    idempotency_key = ctx.request.headers.get("Idempotency-Key")
+    return await ctx.services.gate.submit(ctx.key, body, idempotency_key)
+
+
+@route("GET", "/actions", "read", "agent")
+async def list_actions(ctx: Context, query: ActionQuery) -> Page[ActionView]:
+    """Lists actions. An agent's key sees only its own."""
+    return await ctx.services.db.read(actions.list_actions, ctx.key, query)
+
+
+@route("GET", "/actions/{action_id}", "read", "agent")
+async def get_action(ctx: Context, action_id: int) -> ActionView:
+    """Shows an action; its arguments need the scope `review`."""
+    return await ctx.services.db.read(actions.get_action, ctx.key, action_id)
+
+
+@route("POST", "/actions/{action_id}/review", "review")
+async def review_action(ctx: Context, action_id: int, body: NewReview) -> ActionView:
+    """Releases, rejects or escalates a hold."""
+    return await ctx.services.db.write(reviews.review, ctx.key, action_id, body)

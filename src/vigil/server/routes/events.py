@@ -1,0 +1,32 @@
+from typing import Annotated
+
+from msgspec import Raw
+
+from vigil.jsontext import canonical
+from vigil.orgs.idempotency import make_ticket
+from vigil.pages import Page
+from vigil.server.routing import Context, route
+from vigil.webhooks import events
+from vigil.webhooks.events import EventQuery, EventView
+from vigil.webhooks.publish import NewEvent, Published, prepare, publish
+
+
+@route("POST", "/events", "publish", status=202, rechecks_key=True)
+async def publish_events(
+    ctx: Context, body: NewEvent | list[NewEvent]
+) -> Annotated[Raw, Published | list[Published]]:
+    """Publishes an event from your own gate, or a list of them: all or none."""
+    services, ticket = ctx.services, None
+    if (idempotency_key := ctx.request.headers.get("Idempotency-Key")) is not None:
+        ticket = make_ticket(services.db.store.sealer, ctx.key, idempotency_key, canonical(body))
+    size = ctx.request.content.total_bytes
+    publication = prepare(ctx.key, body, size, ticket)
+    await services.dispatcher.pacer.admit(len(publication.events))
+    answer: bytes = await services.db.write_grouped(publish, ctx.key.org_id, publication, size=size)
+    return Raw(answer)
+
+
+@route("GET", "/events", "read")
+async def list_events(ctx: Context, query: EventQuery) -> Page[EventView]:
+    """Lists all events, VIGIL's own and published ones."""
+    return await ctx.services.db.read(events.list_events, ctx.key.org_id, query)

@@ -1,0 +1,60 @@
+"""Declares routes. A handler's annotations say what it takes and gives.
+
+After `ctx`, a handler may take `body`, `query` and its path's parameters. A `Route` can also be
+called like its handler, as the console does, and then checks the same scopes.
+"""
+
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_type_hints
+
+from aiohttp import web
+
+from vigil.orgs.keys import Key, Scope
+from vigil.server.services import Services
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@dataclass(slots=True)
+class Context:
+    services: Services
+    key: Key
+    request: web.Request
+
+
+@dataclass(frozen=True)
+class Text:
+    """A reply that is not JSON."""
+
+    text: str
+    content_type: str = "text/plain"
+
+
+@dataclass(eq=False)
+class Route(Generic[P, T]):
+    method: str
+    path: str
+    scopes: tuple[Scope, ...]  # any one will do; with none, no key is needed
+    status: int
+    rechecks_key: bool  # its commit notices a revoked key, so a cached one may be used
+    handler: Callable[Concatenate[Context, P], Awaitable[T]]
+
+    def __post_init__(self) -> None:
+        hints = get_type_hints(self.handler, include_extras=True)
+        self.returns: Any = hints.pop("return")
+        self.body: Any = hints.pop("body", None)
+        self.query: Any = hints.pop("query", None)
+        self.path_types = {name: kind for name, kind in hints.items() if name != "ctx"}
+
+    def __call__(self, ctx: Context, /, *args: P.args, **kwargs: P.kwargs) -> Awaitable[T]:
+        if self.scopes:
+            ctx.key.require(*self.scopes)
+        return self.handler(ctx, *args, **kwargs)
+
+
+def route(
+    method: str, path: str, *scopes: Scope, status: int = 200, rechecks_key: bool = False
+) -> Callable[[Callable[Concatenate[Context, P], Awaitable[T]]], Route[P, T]]:
+    return lambda handler: Route(method, path, scopes, status, rechecks_key, handler)

@@ -1,0 +1,128 @@
+"""Wires a server together, runs it, and stops it in order."""
+
+import asyncio
+import logging
+import socket
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+
+from aiohttp import web
+from aiohttp.abc import AbstractResolver
+
+from vigil.db.database import Database
+from vigil.db.sqlite import Sqlite
+from vigil.db.store import choose_engine, open_store
+from vigil.errors import Conflict
+from vigil.gate.gate import Gate
+from vigil.orgs.orgs import create_first_org
+from vigil.server import chores
+from vigil.server.api import MAX_BODY_BYTES, add_api
+from vigil.server.console import add_console
+from vigil.server.discovery import declared_in
+from vigil.server.services import Services
+from vigil.server.settings import Settings
+from vigil.times import SECOND, Clock
+from vigil.webhooks.dispatcher import Dispatcher
+from vigil.webhooks.queue import clear_leases
+from vigil.webhooks.sender import Sender
+
+_STOP_SECONDS = 3
+
+# aiohttp logs a malformed request by quoting it, key and all.
+_silenced = logging.getLogger("vigil.http")
+_silenced.disabled = True
+
+
+@dataclass
+class Server:
+    url: str
+    services: Services
+    first_key: str | None  # the admin key, if this start created the first org
+    background: asyncio.Task[None]  # ends only by a fault
+
+
+@asynccontextmanager
+async def running_server(
+    settings: Settings, clock: Clock | None = None, resolver: AbstractResolver | None = None
+) -> AsyncIterator[Server]:
+    clock = clock or Clock()
+    async with AsyncExitStack() as stack:
+        engine = choose_engine(settings.data_dir, settings.database_url, clock)
+        if isinstance(engine, Sqlite):
+            stack.enter_context(engine.exclusive())
+        # Before the first key is made, so that a taken port cannot lose it.
+        listener = stack.enter_context(_listen(settings))
+        url = _url(settings.host, listener.getsockname()[1])
+        store = await asyncio.to_thread(open_store, engine, settings.master_key)
+        db = Database(store)
+        stack.push_async_callback(db.close)
+        sender = Sender(
+            settings.allowed_networks, settings.delivery_timeout / SECOND, clock, resolver
+        )
+        stack.push_async_callback(sender.close)
+        gate = Gate(db)
+        stack.push_async_callback(gate.close)
+        dispatcher = Dispatcher(db, sender, settings.retry_schedule)
+        stack.push_async_callback(dispatcher.drain)
+        services = Services(
+            settings, settings.public_url or url, clock, db, gate, sender, dispatcher
+        )
+        runner = _runner(services)
+        with store.direct(write=True) as tx:
+            first_key = create_first_org(tx, settings.org, settings.admin_key)
+            if isinstance(engine, Sqlite):
+                clear_leases(tx)
+
+        background = asyncio.create_task(_work(services))
+        stack.push_async_callback(_cancel, background)
+        await runner.setup()
+        stack.push_async_callback(runner.cleanup)
+        stack.callback(gate.waiters.dismiss)
+        await web.SockSite(runner, listener, backlog=1024).start()
+        yield Server(url, services, first_key.key if first_key else None, background)
+
+
+def _listen(settings: Settings) -> socket.socket:
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    try:
+        return socket.create_server((settings.host, settings.port), family=family)
+    except OSError as error:
+        raise Conflict(
+            f"cannot listen: {error.strerror}; choose another --host or --port"
+        ) from None
+
+
+def _url(host: str, port: int) -> str:
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _runner(services: Services) -> web.AppRunner:
+    app = web.Application(client_max_size=MAX_BODY_BYTES)
+    add_console(app, services)
+    add_api(app, services)
+    return web.AppRunner(
+        app,
+        access_log=None,
+        logger=_silenced,
+        auto_decompress=False,
+        handler_cancellation=True,  # a waiter that has gone must use nothing
+        shutdown_timeout=_STOP_SECONDS,
+    )
+
+
+async def _work(services: Services) -> None:
+    services.running = True
+    try:
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(services.dispatcher.run())
+            for chore in declared_in(chores, chores.Chore):
+                tasks.create_task(chore.run(services))
+    finally:
+        services.running = False
+
+
+async def _cancel(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])

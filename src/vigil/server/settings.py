@@ -1,0 +1,25 @@
+"""What a server is started with."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from vigil.times import SECOND
+from vigil.webhooks.addresses import Network
+from vigil.webhooks.schedule import DEFAULT_SCHEDULE, parse_schedule
+
+
+@dataclass(frozen=True)
+class Settings:
+    data_dir: Path
+    database_url: str | None = field(default=None, repr=False)
+    host: str = "127.0.0.1"
+    port: int = 8750
+    org: str = "default"
+    allowed_networks: tuple[Network, ...] = ()
+    retry_schedule: tuple[int, ...] = parse_schedule(DEFAULT_SCHEDULE)
+    delivery_timeout: int = 15 * SECOND
+    public_url: str | None = None
+    proxy: str | None = field(default=None, repr=False)
+    keep_args: int | None = None
+    admin_key: str | None = field(default=None, repr=False)
+    master_key: str | None = field(default=None, repr=False)
