@@ -64,10 +64,19 @@ class Guarded:
 
 def _copy_and_show(name: str, value: object) -> tuple[Any, Any]:
     try:
-        copy = deepcopy(value)
+        copy = _copy(value)
         return copy, msgspec.to_builtins(copy, enc_hook=_to_builtin)
     except TypeError as error:
         raise Invalid(f"{name}: {error}; pass plain data, or list it in `unjudged`") from None
+
+
+def _copy(value: Any) -> Any:
+    """`deepcopy`, several times as fast on plain data."""
+    if type(value) is dict:
+        return {key: _copy(item) for key, item in value.items()}
+    if type(value) is list:
+        return [_copy(item) for item in value]
+    return value if type(value) in (str, int, float, bool) else deepcopy(value)
 
 
 def _to_builtin(value: Any) -> object:
