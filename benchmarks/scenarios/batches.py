@@ -1,7 +1,6 @@
 """Batches published flat out, with nothing but the server to keep the backlog from growing."""
 
 import asyncio
-import statistics
 import time
 from collections.abc import AsyncIterator
 
@@ -35,5 +34,6 @@ async def batches(vigil: Vigil, plan: Plan) -> AsyncIterator[Figure]:
     yield Figure(BATCHES, delivered / times[-1], detail={"repeats": events.receiver.repeats})
     series = {"seconds": [round(moment, 2) for moment in times], "backlog": backlogs}
     yield Figure("Largest backlog, steady batches", max(backlogs), False, series)
-    growth = statistics.linear_regression(times[SAMPLES // 2 :], backlogs[SAMPLES // 2 :]).slope
-    yield Figure("Backlog growth in the second half, events/s", growth, more_is_better=False)
+    # A backlog that is held in check rises and falls, so compare peaks rather than fit a line.
+    growth = max(backlogs[SAMPLES // 2 :]) - max(backlogs[: SAMPLES // 2])
+    yield Figure("Growth of that peak, first half to second", growth, more_is_better=False)
