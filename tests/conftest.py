@@ -19,12 +19,14 @@ def pytest_configure(config):
     for name in [name for name in os.environ if name.startswith("VIGIL_")]:
         del os.environ[name]
     config.addinivalue_line("markers", "one_engine: storage plays no part, so SQLite is enough")
+    config.addinivalue_line("markers", "postgres_only: needs what only PostgreSQL offers")
 
 
 def pytest_generate_tests(metafunc):
     if "engine" in metafunc.fixturenames:
-        one = metafunc.definition.get_closest_marker("one_engine")
-        metafunc.parametrize("engine", ["sqlite"] if one else ["sqlite", "postgres"])
+        marked = metafunc.definition.get_closest_marker
+        left_out = {"sqlite": marked("postgres_only"), "postgres": marked("one_engine")}
+        metafunc.parametrize("engine", [name for name, marker in left_out.items() if not marker])
 
 
 @pytest.hookimpl(wrapper=True)

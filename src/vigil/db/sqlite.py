@@ -13,7 +13,7 @@ from pathlib import Path
 import apsw
 
 from vigil.db.engine import Bulk, Params, Row
-from vigil.errors import Conflict, Unavailable
+from vigil.errors import Conflict, Invalid, Unavailable
 from vigil.times import Clock
 
 DATABASE_FILE = "vigil.db"
@@ -43,9 +43,15 @@ class Sqlite:
     def __init__(self, data_dir: Path, clock: Clock) -> None:
         self.path = data_dir / DATABASE_FILE
         self._clock = clock
-        data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not self.path.exists():
-            self.path.touch(mode=0o600)
+        try:
+            if not self.path.exists():
+                data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
+                if not any(data_dir.iterdir()):  # a folder with other things in it is not ours
+                    data_dir.chmod(0o700)
+                self.path.touch(mode=0o600)
+            self.path.with_suffix(".lock").touch(mode=0o600)
+        except OSError as error:
+            raise Invalid(f"--data-dir: cannot use {data_dir}: {error.strerror}") from None
 
     def connect(self) -> "SqliteConnection":
         return SqliteConnection(self.path, self._clock)

@@ -53,6 +53,7 @@ class Dispatcher:
         self._behind: dict[Lane, None] = {}
         self._results: list[tuple[Lane, Result]] = []
         self._unsettled = asyncio.Event()
+        self._settling: asyncio.Task[bool] | None = None
         self._hungry = False
         self._stopping = False
         self._fault: asyncio.Future[None] = self._loop.create_future()
@@ -75,6 +76,8 @@ class Dispatcher:
     async def drain(self) -> None:
         """After `run`: lets requests finish, briefly, and gives back all else that is held."""
         self._stopping = True
+        if self._settling:
+            await asyncio.wait([self._settling])
         for webhook_id in self.lanes:
             self._give_back(webhook_id)
         if self._requests:
@@ -196,7 +199,9 @@ class Dispatcher:
                 await asyncio.sleep(_LINGER_SECONDS if not self._behind else 0.002)
             self._unsettled.clear()
             self._hungry = False
-            if not await self._settle():
+            self._settling = self._loop.create_task(self._settle())
+            # Shielded, since a commit may be claiming deliveries that `drain` must give back.
+            if not await asyncio.shield(self._settling):
                 await asyncio.sleep(_TICK_SECONDS)
                 self._unsettled.set()
 
@@ -212,13 +217,11 @@ class Dispatcher:
                 by_org[lane.org_id].wants.append((lane.webhook_id, room))
         try:
             await asyncio.gather(*map(self._write, by_org, by_org.values()))
-        except BaseException as error:
-            for lane, result in results:
-                if lane.hold_again(result[0]):
-                    self._results.append((lane, result))
-            if isinstance(error, Unavailable):
-                return False
-            raise
+        except Unavailable:
+            self._results += [
+                (lane, result) for lane, result in results if lane.hold_again(result[0])
+            ]
+            return False
         self.pacer.note_backlog(any(lane.healthy for lane in self._behind))
         return True
 

@@ -1,0 +1,86 @@
+import pytest
+
+from tests.support.api import Api
+
+EVENT = {"event": "gate.alert", "data": {"agent_id": "assistant"}}
+CALL = {"tool": "read", "args": {}}
+PROBES = {
+    "read": ("GET", "/events", None),
+    "publish": ("POST", "/events", EVENT),
+    "review": ("POST", "/actions/99/review", {"outcome": "released"}),
+    "admin": ("GET", "/keys", None),
+    "agent": ("POST", "/actions", CALL),
+}
+
+
+@pytest.mark.parametrize(
+    ("scope", "grants"),
+    [
+        ("read", {"read"}),
+        ("publish", {"publish"}),
+        ("review", {"read", "review"}),
+        ("admin", {"read", "publish", "review", "admin"}),
+        ("agent", {"agent"}),
+    ],
+)
+def test_a_scope_grants_what_it_should(vigil, scope, grants):
+    api = vigil.agent() if scope == "agent" else vigil.new_key(scope)
+
+    assert {name for name, probe in PROBES.items() if api.request(*probe).status != 403} == grants
+
+
+@pytest.mark.parametrize("key", [None, "wrong", "é" * 30])
+def test_a_missing_or_unknown_key_is_401(vigil, key):
+    assert {Api(vigil.url, key).request(*probe).status for probe in PROBES.values()} == {401}
+
+
+@pytest.mark.parametrize("next_body", [None, b"not json"])
+@pytest.mark.parametrize("scope", ["publish", "agent", "read"])
+def test_a_revoked_key_fails_from_its_next_request(vigil, scope, next_body):
+    api = vigil.agent() if scope == "agent" else vigil.new_key(scope)
+    method, path, body = PROBES[scope]
+    assert api.request(method, path, body).status < 300
+    revoked = vigil.delete(f"/keys/{api.get('/keys/self')['id']}")
+
+    assert revoked["revoked_at"]
+    assert api.request(method, path, next_body or body).status == 401
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "field"),
+    [
+        ({"name": "admin", "scopes": ["read"]}, 409, "name"),
+        ({"name": "vigil:timeout", "scopes": ["review"]}, 422, "name"),
+        ({"name": "a", "scopes": ["agent", "review"], "agent_id": "a"}, 422, "scopes"),
+        ({"name": "a", "scopes": ["agent"]}, 422, "agent_id"),
+        ({"name": "a", "scopes": ["read"], "agent_id": "a"}, 422, "agent_id"),
+        ({"name": "a", "scopes": ["root"]}, 422, "scopes"),
+        ({"name": "a\x00", "scopes": ["read"]}, 422, "name"),
+    ],
+)
+def test_a_bad_key_is_refused_by_field(vigil, body, status, field):
+    reply = vigil.request("POST", "/keys", body)
+
+    assert reply.status == status and field in reply.message
+
+
+def test_another_orgs_objects_do_not_exist(vigil, receiver):
+    other = vigil.new_org("other")
+    other.agent("theirs").post("/actions", CALL)
+    webhook = vigil.webhook(receiver.url)
+    action = vigil.agent().post("/actions", CALL)
+    digest = vigil.put("/policy", "default: pass")["policy_digest"]
+    other.publish()
+
+    for method, path, body in [
+        ("GET", f"/webhooks/{webhook['id']}", None),
+        ("DELETE", f"/webhooks/{webhook['id']}", None),
+        ("GET", f"/webhooks/{webhook['id']}/deliveries", None),
+        ("GET", f"/actions/{action['action_id']}", None),
+        ("POST", f"/actions/{action['action_id']}/review", {"outcome": "released"}),
+        ("GET", "/agents/assistant", None),
+        ("GET", f"/policy?digest={digest}", None),
+        ("DELETE", f"/keys/{vigil.get('/keys/self')['id']}", None),
+    ]:
+        assert other.request(method, path, body).status == 404, path
+    assert len(vigil.deliveries(webhook)) == 1
