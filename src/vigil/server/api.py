@@ -78,9 +78,9 @@ async def _inputs(route: AnyRoute, request: web.Request) -> dict[str, Any]:
             raise Invalid("a query parameter is given twice; give each once")
         inputs["query"] = shape(dict(request.query), route.query, from_text=True)
     if route.body is bytes:
-        inputs["body"] = await _read_body(request)
+        inputs["body"] = await read_body(request)
     elif route.body:
-        inputs["body"] = shape(parse(await _read_body(request) or b"{}"), route.body)
+        inputs["body"] = shape(parse(await read_body(request) or b"{}"), route.body)
     return inputs
 
 
@@ -94,7 +94,7 @@ def _path_value(text: str, kind: Any) -> Any:
     return value
 
 
-async def _read_body(request: web.Request) -> bytes:
+async def read_body(request: web.Request) -> bytes:
     try:
         if (request.content_length or 0) <= MAX_BODY_BYTES:
             return await request.read()
