@@ -64,9 +64,9 @@ class ActionView(Struct):
     expires_at: str | None
     used_at: str | None
     # These three are null without the scope `review`, and once erased.
-    args: Raw = _NULL
-    context: Raw = _NULL
-    salt: str | None = None
+    args: Raw
+    context: Raw
+    salt: str | None
 
 
 def get_action(tx: Tx, key: Key, action_id: int) -> ActionView:
@@ -135,6 +135,9 @@ def _view(tx: Tx, row: Row) -> ActionView:
         escalation_note=_text(escalation),
         expires_at=format_optional_time(expires_at),
         used_at=format_optional_time(used_at),
+        args=_NULL,
+        context=_NULL,
+        salt=None,
     )
     if row[19] is not None:
         salt, args, context = unseal_arguments(tx.sealer, row[19])
