@@ -77,6 +77,9 @@ async def _inputs(route: AnyRoute, request: web.Request) -> dict[str, Any]:
         if len(dict(request.query)) < len(request.query):
             raise Invalid("a query parameter is given twice; give each once")
         inputs["query"] = shape(dict(request.query), route.query, from_text=True)
+        for name in request.query:
+            if getattr(inputs["query"], name) is None:  # msgspec reads the text "null" so
+                raise Invalid(f"{name}: null is not a value here; leave the parameter out")
     if route.body is bytes:
         inputs["body"] = await read_body(request)
     elif route.body:
