@@ -18,6 +18,7 @@ class Exit(IntEnum):
     CONFLICT = 6
     UNAVAILABLE = 7  # the server is unreachable or cannot serve: worth another try
     INTERRUPTED = 130
+    PIPE_CLOSED = 141  # as a shell reports SIGPIPE
 
 
 _BY_STATUS = {

@@ -1,113 +1,134 @@
 """Prints for people and for scripts. Every value is shown as text, never as markup or escapes."""
 
 import json
-import sys
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from vigil.visible import visible
 
-if TYPE_CHECKING:
-    from rich.console import Console
-    from rich.text import Text
-
 Column = str | Callable[[Any], object]
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 limit_option = click.option(
-    "--limit", type=click.IntRange(min=1), default=50, show_default=True, help="Most rows to show."
+    "--limit",
+    type=click.IntRange(min=1),
+    metavar="N",
+    default=50,
+    show_default=True,
+    help="Most rows to show.",
 )
 
 _COLOURS = {
     **dict.fromkeys(("pass", "released", "delivered", "active"), "green"),
     **dict.fromkeys(("alert", "hold", "pending", "escalated"), "yellow"),
-    **dict.fromkeys(("deny", "collapse", "collapsed", "rejected", "dead"), "red"),
+    **dict.fromkeys(("deny", "collapse", "collapsed", "rejected", "dead", "failing"), "red"),
 }
-_UNWRAPPED = 1_000_000
+_WIDEST_COLUMN = 60  # a longer value pushes its own row along, and no other
 
 
-def print_json(value: object) -> None:
-    click.echo(json.dumps(value, indent=2))
+def json_text(value: object, indent: int = 2) -> str:
+    """Numbers keep every digit. With an indent of 0 it is one line."""
+    from msgspec.json import format
+
+    from vigil.jsontext import encode
+
+    return format(encode(value), indent=indent).decode()
+
+
+def print_json(value: object, indent: int = 2) -> None:
+    """In ASCII, so that nothing in it can drive a terminal."""
+    click.echo(re.sub(r"[^\n -~]+", lambda run: json.dumps(run[0])[1:-1], json_text(value, indent)))
 
 
 def say(message: str, *, err: bool = False) -> None:
     click.echo(visible(message, keep="\n\t"), err=err)
 
 
+def report(result: object, message: str, *, as_json: bool) -> None:
+    """The outcome of a change: the server's answer for scripts, one line for people."""
+    if as_json:
+        print_json(result)
+    else:
+        say(visible(message))
+
+
+def time_column(key: str) -> Column:
+    return lambda row: row[key] and f"{row[key][:19]}Z"
+
+
 def print_table(
     rows: Iterable[Any], columns: Mapping[str, Column], *, as_json: bool = False, empty: str
 ) -> None:
-    """`columns` maps each heading to a row's key, or to a function of the row."""
+    """`columns` maps each heading to a row's key, or to a function of the row.
+
+    A row is one line and nothing is cut, so ids can be copied and `grep` works. Put the longest
+    column last.
+    """
+    from rich.cells import cell_len
+
     rows = list(rows)
     if as_json:
         print_json(rows)
-    elif rows:
-        cells = [
-            [_text(row.get(of) if isinstance(of, str) else of(row)) for of in columns.values()]
-            for row in rows
-        ]
-        _print_grid(list(columns), cells, show_header=True)
-    else:
+        return
+    if not rows:
         say(empty, err=True)
+        return
+    lines = [list(columns)] + [
+        [_text(row.get(of) if isinstance(of, str) else of(row)) for of in columns.values()]
+        for row in rows
+    ]
+    widths = [min(max(map(cell_len, cells)), _WIDEST_COLUMN) for cells in zip(*lines, strict=True)]
+    heading, *body = (
+        "  ".join(
+            _coloured(cell) + " " * (width - cell_len(cell))
+            for cell, width in zip(line, widths, strict=True)
+        ).rstrip()
+        for line in lines
+    )
+    click.echo("\n".join([click.style(heading, bold=True), *body]))
 
 
 def print_detail(item: Mapping[str, object], *, as_json: bool = False) -> None:
     """One field a line, in full; objects are indented JSON."""
     if as_json:
         print_json(item)
-    else:
-        cells = [[_text(name, "bold"), _text(value, indent=2)] for name, value in item.items()]
-        _print_grid(["", ""], cells, show_header=False)
+        return
+    width = max(map(len, item), default=0) + 2
+    for name, value in item.items():
+        text = _coloured(_text(value, indent=2)).replace("\n", "\n" + " " * width)
+        click.echo(click.style(visible(name).ljust(width), bold=True) + text)
 
 
 @contextmanager
 def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], None]]:
     """Yield `advance(count)`. Standard error gets a bar if it is a terminal, else a last line."""
+    from rich.console import Console
     from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 
     columns = TextColumn("{task.description}", markup=False), BarColumn(), MofNCompleteColumn()
-    bar = Progress(*columns, TimeElapsedColumn(), console=_console(err=True), redirect_stdout=False)
+    bar = Progress(
+        *columns, TimeElapsedColumn(), console=Console(stderr=True), redirect_stdout=False
+    )
     with bar:
         task = bar.add_task(visible(label), total=total)
         yield lambda count: bar.advance(task, count)
 
 
-def _console(*, err: bool = False) -> "Console":
-    from rich.console import Console
-
-    # In a pipe, a row stays on one line for grep.
-    width = None if err or sys.stdout.isatty() else _UNWRAPPED
-    return Console(stderr=err, width=width, markup=False, emoji=False, highlight=False)
-
-
-def _print_grid(headings: list[str], rows: list[list["Text"]], *, show_header: bool) -> None:
-    from rich.table import Table
-
-    table = Table(box=None, pad_edge=False, show_header=show_header)
-    for heading in headings:
-        table.add_column(heading, overflow="fold")
-    for row in rows:
-        table.add_row(*row)
-    console = _console()
-    with console.capture() as capture:
-        console.print(table)
-    # Without their padding, or one long value would make every line as long.
-    for line in capture.get().splitlines():
-        click.echo(line.rstrip())
-
-
-def _text(value: object, style: str = "", indent: int | None = None) -> "Text":
-    from rich.text import Text
-
-    if value is None:
-        return Text("-", "dim")
+def _text(value: object, indent: int = 0) -> str:
+    if value is None or value == []:
+        return "-"
     if isinstance(value, bool):
-        return Text("yes" if value else "no")
+        return "yes" if value else "no"
     if isinstance(value, list) and all(isinstance(part, str) for part in value):
         value = ", ".join(value)
     if isinstance(value, dict | list):
-        return Text(visible(json.dumps(value, ensure_ascii=False, indent=indent), keep="\n"))
-    return Text(visible(str(value)), style or _COLOURS.get(str(value), ""))
+        return visible(json_text(value, indent), keep="\n")
+    return visible(str(value))
+
+
+def _coloured(text: str) -> str:
+    return click.style(text, fg=_COLOURS[text]) if text in _COLOURS else text

@@ -1,0 +1,109 @@
+"""`vigil keys`: who may use the API, and for what."""
+
+import click
+
+from vigil.cli.options import OneOf
+from vigil.cli.output import (
+    json_option,
+    limit_option,
+    print_detail,
+    print_table,
+    report,
+    say,
+    time_column,
+)
+from vigil.cli.remote import Remote
+
+
+@click.group("keys")
+def command() -> None:
+    """Create, list and revoke API keys.
+
+    \b
+    Example:
+      vigil keys create on-call --scope review
+    """
+
+
+@command.command()
+@click.argument("name")
+@click.option(
+    "--scope",
+    "scopes",
+    multiple=True,
+    type=OneOf("vigil.orgs.keys:Scope"),
+    help="What the key may do. Repeatable.",
+)
+@click.option(
+    "--agent",
+    metavar="AGENT_ID",
+    help="Make an agent's key. '*' lets a trusted platform name the agent per call.",
+)
+@json_option
+def create(name: str, scopes: tuple[str, ...], agent: str | None, as_json: bool) -> None:
+    """Make a key, and print it this once.
+
+    Verdicts and the ledger show NAME. Standard output gets the key alone.
+
+    \b
+    Examples:
+      vigil keys create on-call --scope review
+      export VIGIL_AGENT_KEY=$(vigil keys create billing --agent billing)
+    """
+    if not scopes and agent is None:
+        raise click.UsageError("say what the key may do, with --scope or --agent")
+    key = Remote().post("/keys", {"name": name, "scopes": scopes or ["agent"], "agent_id": agent})
+    if not as_json:
+        say(f"Created key {key['id']}. It is shown only this once.", err=True)
+    report(key, key["key"], as_json=as_json)
+
+
+@command.command("list")
+@limit_option
+@json_option
+def list_keys(limit: int, as_json: bool) -> None:
+    """List keys, revoked ones too.
+
+    \b
+    Example:
+      vigil keys list
+    """
+    print_table(
+        Remote().items("/keys", limit=limit),
+        {
+            "ID": "id",
+            "Name": "name",
+            "Scopes": "scopes",
+            "Agent": "agent_id",
+            "Created": time_column("created_at"),
+            "Revoked": time_column("revoked_at"),
+        },
+        as_json=as_json,
+        empty="No keys.",
+    )
+
+
+@command.command("self")
+@json_option
+def own_key(as_json: bool) -> None:
+    """Show the org, name and scopes of VIGIL_API_KEY.
+
+    \b
+    Example:
+      vigil keys self
+    """
+    print_detail(Remote().get("/keys/self"), as_json=as_json)
+
+
+@command.command()
+@click.argument("key_id", type=int)
+@json_option
+def revoke(key_id: int, as_json: bool) -> None:
+    """Revoke a key, at once and for good.
+
+    \b
+    Example:
+      vigil keys revoke 7
+    """
+    key = Remote().delete(f"/keys/{key_id}")
+    report(key, f"Revoked key {key_id}, {key['name']}.", as_json=as_json)

@@ -1,0 +1,141 @@
+"""`vigil reviews`: deciding the calls that the gate holds."""
+
+import click
+
+from vigil.cli.options import OneOf, note_option
+from vigil.cli.output import (
+    json_option,
+    limit_option,
+    print_detail,
+    print_table,
+    report,
+    say,
+    time_column,
+)
+from vigil.cli.remote import Remote
+
+action_argument = click.argument("action_id", type=int)
+
+# In a terminal the end stays in view, so what will run comes last.
+_LAST = ("context", "tool", "args")
+
+
+@click.group("reviews")
+def command() -> None:
+    """See held calls, and release, reject or escalate them.
+
+    \b
+    Example:
+      vigil reviews list
+      vigil reviews show 42
+      vigil reviews release 42 --note "Checked the invoice"
+    """
+
+
+@command.command("list")
+@click.option(
+    "--state",
+    type=OneOf("vigil.gate.hold:Review", "open"),
+    default="open",
+    show_default=True,
+    help="Open is pending or escalated.",
+)
+@click.option("--agent", metavar="AGENT_ID", help="Only this agent's.")
+@limit_option
+@json_option
+def list_reviews(state: str, agent: str | None, limit: int, as_json: bool) -> None:
+    """List holds, newest first.
+
+    \b
+    Example:
+      vigil reviews list --agent billing
+    """
+    print_table(
+        Remote().items("/actions", limit=limit, review=state, agent_id=agent),
+        {
+            "ID": "action_id",
+            "Agent": "agent_id",
+            "Tool": "tool",
+            "Review": "review",
+            "Expires": time_column("expires_at"),
+            "Reason": "reason",
+        },
+        as_json=as_json,
+        empty=f"No {state} holds.",
+    )
+
+
+@command.command()
+@action_argument
+@json_option
+def show(action_id: int, as_json: bool) -> None:
+    """Show an action, with every argument exactly as it will run.
+
+    Nothing is cut or rounded. A character that is invisible, or that changes the direction of
+    text, is shown by its number: U+202E in angle brackets.
+
+    \b
+    Example:
+      vigil reviews show 42
+    """
+    action = Remote().get(f"/actions/{action_id}")
+    if not as_json:
+        facts = {name: value for name, value in action.items() if name not in (*_LAST, "salt")}
+        action = {
+            name: value
+            for name, value in (facts | {name: action[name] for name in _LAST}).items()
+            if value is not None
+        }
+    print_detail(action, as_json=as_json)
+    if action.get("args") is None:
+        say(
+            "No arguments are shown: this key lacks the scope review, or they are erased.", err=True
+        )
+
+
+@command.command()
+@action_argument
+@note_option
+@json_option
+def release(action_id: int, note: str | None, as_json: bool) -> None:
+    """Let a held call run, once.
+
+    \b
+    Example:
+      vigil reviews release 42 --note "Checked the invoice"
+    """
+    _decide(action_id, "released", note, as_json)
+
+
+@command.command()
+@action_argument
+@note_option
+@json_option
+def reject(action_id: int, note: str | None, as_json: bool) -> None:
+    """Refuse a held call. This lowers its agent's score.
+
+    \b
+    Example:
+      vigil reviews reject 42 --note "Not one of our payees"
+    """
+    _decide(action_id, "rejected", note, as_json)
+
+
+@command.command()
+@action_argument
+@note_option
+@json_option
+def escalate(action_id: int, note: str | None, as_json: bool) -> None:
+    """Leave a hold to someone else, with a fresh timeout.
+
+    \b
+    Example:
+      vigil reviews escalate 42 --note "Over my limit"
+    """
+    _decide(action_id, "escalated", note, as_json)
+
+
+def _decide(action_id: int, outcome: str, note: str | None, as_json: bool) -> None:
+    action = Remote().post(f"/actions/{action_id}/review", {"outcome": outcome, "note": note})
+    message = f"{outcome.capitalize()} {action_id}: {action['tool']} by {action['agent_id']}."
+    report(action, message, as_json=as_json)

@@ -1,0 +1,66 @@
+"""The options that `vigil webhooks create` and `update` share, and the fields that they give."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from vigil.cli.options import EVENT, FORMAT, indirect, read_text
+from vigil.cli.remote import given
+
+_OPTIONS = [
+    click.option("--event", "events", multiple=True, type=EVENT, help="What to send. Repeatable."),
+    click.option("--format", type=FORMAT, help="The body's shape; json at first."),
+    click.option("--description", help="What it is for."),
+    click.option("--token", metavar="SECRET", help="The receiver's own credential."),
+    click.option(
+        "--header",
+        "headers",
+        multiple=True,
+        metavar="'NAME: SECRET'",
+        help="A header to send. Repeatable.",
+    ),
+    click.option("--ca", metavar="FILE", help="The PEM certificate of a private CA to trust."),
+    click.option("--server-name", metavar="NAME", help="The name in the receiver's certificate."),
+    click.option(
+        "--agent", "agents", multiple=True, metavar="GLOB", help="Only these agents'. Repeatable."
+    ),
+    click.option(
+        "--max-concurrency", type=int, metavar="N", help="Most requests at once; 64 at first."
+    ),
+]
+
+
+def field_options(function: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        function = option(function)
+    return function
+
+
+def fields_of(
+    url: str | None,
+    token: str | None,
+    headers: tuple[str, ...],
+    ca: str | None,
+    server_name: str | None,
+    **plain: Any,
+) -> dict[str, Any]:
+    return given(
+        url=url and indirect(url),
+        token=token and indirect(token),
+        headers=_headers(headers),
+        tls=given(ca=ca and read_text(ca), server_name=server_name),
+        **plain,
+    )
+
+
+def _headers(lines: tuple[str, ...]) -> dict[str, str]:
+    headers = {}
+    for line in lines:
+        name, colon, value = line.partition(":")
+        if not colon:
+            raise click.UsageError("write --header like 'X-Team: security' or 'X-Key: env:KEY'")
+        headers[name.strip()] = indirect(value.strip())
+    if len(headers) < len(lines):
+        raise click.UsageError("--header names one header twice; give each once")
+    return headers
