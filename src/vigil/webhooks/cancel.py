@@ -6,7 +6,7 @@ from vigil.ledger.store import lock
 from vigil.webhooks.queue import DEQUEUE
 from vigil.webhooks.tally import tally
 
-_CHUNK = 2000
+_CHUNK = 1000
 _CANCEL = Bulk(
     "id uuid", "UPDATE deliveries SET status = 'cancelled' WHERE id IN (SELECT id FROM batch)"
 )
@@ -14,7 +14,8 @@ _CANCEL = Bulk(
 
 def cancel_waiting(tx: Tx, org_id: int, webhook_id: int) -> int:
     lock(tx, org_id)
-    if tx.value("SELECT active FROM webhooks WHERE id = ?", webhook_id):
+    inactive = "SELECT 1 FROM webhooks WHERE org_id = ? AND id = ? AND NOT active"
+    if not tx.one(inactive, org_id, webhook_id):
         return 0
     ids = tx.all("SELECT id FROM queue WHERE webhook_id = ? LIMIT ?", webhook_id, _CHUNK)
     tx.bulk(DEQUEUE, ids)

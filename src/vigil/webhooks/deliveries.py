@@ -1,23 +1,32 @@
-"""Lists a webhook's deliveries."""
+"""Shows deliveries, and what became of each attempt."""
 
 from itertools import product
+from typing import Annotated, Any
+from uuid import UUID
 
-from msgspec import Struct
+from msgspec import Raw, Struct
+from msgspec.structs import asdict
 
 from vigil.db.engine import Row
 from vigil.db.tx import Tx
+from vigil.errors import NotFound
+from vigil.orgs.keys import Key
 from vigil.pages import Page, PageQuery, page_of
 from vigil.times import format_optional_time, format_time
+from vigil.webhooks.event import Event
+from vigil.webhooks.formats import envelope
 from vigil.webhooks.names import EVENT_NAMES, STATUSES, EventName, Status
 from vigil.webhooks.queue import AT_ONCE
-from vigil.webhooks.registry import get_webhook
+from vigil.webhooks.results import REPLY_PURPOSE
+from vigil.webhooks.views import get_webhook
 
 _SELECT = """
-SELECT d.id, event, d.event_id, status, d.attempts, due_at, lease, status_code, error, created_at,
-    delivered_at
+SELECT d.id, d.webhook_id, event, d.event_id, status, d.attempts, due_at, lease, status_code, error,
+    created_at, delivered_at
 FROM deliveries d LEFT JOIN queue ON queue.id = d.id
     LEFT JOIN attempts ON delivery_id = d.id AND number = d.attempts
 """
+_LONGEST_HISTORY = 1000
 
 
 class DeliveryQuery(PageQuery):
@@ -27,6 +36,7 @@ class DeliveryQuery(PageQuery):
 
 class DeliveryView(Struct):
     id: str
+    webhook_id: int
     event: EventName
     event_id: int
     status: Status
@@ -36,6 +46,20 @@ class DeliveryView(Struct):
     last_error: str | None
     created_at: str
     delivered_at: str | None
+
+
+class AttemptView(Struct):
+    number: int
+    started_at: str
+    duration_ms: int
+    status_code: int | None
+    error: str | None
+    reply: str | None  # its first KiB; null without the scope `admin`
+
+
+class DeliveryDetail(DeliveryView):
+    envelope: Annotated[Raw, dict[str, Any]]
+    history: list[AttemptView]  # oldest first
 
 
 def list_deliveries(
@@ -59,15 +83,63 @@ def list_deliveries(
         query.limit + 1,
         webhook_id,
     )
-    return page_of([_view(tx, row) for row in rows], [row[2] for row in rows], query.limit)
+    return page_of([_view(tx, row) for row in rows], [row[3] for row in rows], query.limit)
+
+
+def find_delivery(tx: Tx, org_id: int, delivery_id: str) -> DeliveryView:
+    missing = NotFound(f"there is no delivery {delivery_id[:100]!r}")
+    try:
+        spelled_out = str(UUID(delivery_id))
+    except ValueError:
+        raise missing from None
+    row = tx.one(
+        f"{_SELECT} WHERE d.id = ? AND (SELECT org_id FROM webhooks WHERE id = d.webhook_id) = ?",
+        spelled_out,
+        org_id,
+    )
+    if row is None:
+        raise missing
+    return _view(tx, row)
+
+
+def get_delivery(tx: Tx, key: Key, delivery_id: str) -> DeliveryDetail:
+    view = find_delivery(tx, key.org_id, delivery_id)
+    [event] = tx.all(
+        "SELECT id, name, created_at, data FROM events WHERE org_id = ? AND id = ?",
+        key.org_id,
+        view.event_id,
+    )
+    attempts = tx.all(
+        "SELECT number, started_at, duration_ms, status_code, error, reply FROM attempts "
+        "WHERE delivery_id = ? AND number > ? ORDER BY number",
+        view.id,
+        view.attempts - _LONGEST_HISTORY,
+    )
+    return DeliveryDetail(
+        **asdict(view),
+        envelope=Raw(envelope(view.id, key.org, Event(*event))),
+        history=[_attempt_view(tx, key, row) for row in attempts],
+    )
+
+
+def _attempt_view(tx: Tx, key: Key, row: Row) -> AttemptView:
+    number, started_at, duration, code, error, sealed = row
+    reply = None
+    if "admin" in key.grants and code is not None:
+        reply = tx.sealer.unseal(sealed, REPLY_PURPOSE).decode(errors="replace") if sealed else ""
+    return AttemptView(
+        number, format_time(started_at), duration, code, error and error.decode(), reply
+    )
 
 
 def _view(tx: Tx, row: Row) -> DeliveryView:
-    id_, event, event_id, status, attempts, due_at, lease, code, error, created_at, done_at = row
+    id_, webhook_id, event, event_id, status, attempts, due_at, lease, code, error = row[:10]
+    created_at, done_at = row[10:]
     if lease is not None or due_at == AT_ONCE:
         due_at = tx.now
     return DeliveryView(
         id=id_,
+        webhook_id=webhook_id,
         event=event,
         event_id=event_id,
         status=status,

@@ -3,28 +3,14 @@
 import fnmatch
 import re
 from collections import defaultdict
+from functools import cached_property
 
 import msgspec
-from yarl import URL
 
 from vigil.db.tx import Tx
 from vigil.orgs.orgs import org_slug
-from vigil.webhooks.formats import Format
-from vigil.webhooks.names import EventName
-
-_PURPOSE = b"webhook"
-
-
-class Config(msgspec.Struct):
-    """Stored sealed, as a whole."""
-
-    url: str
-    events: list[EventName]
-    format: Format
-    secret: str
-    description: str | None = None
-    agents: list[str] | None = None
-    max_concurrency: int = 64
+from vigil.webhooks.config import Config, unseal_config
+from vigil.webhooks.target import Target
 
 
 class Endpoint:
@@ -36,12 +22,19 @@ class Endpoint:
         self.org = org
         self.revision = revision
         self.config = config
-        self.url = URL(config.url)
         globs = config.agents
         self._agents = re.compile("|".join(map(fnmatch.translate, globs))) if globs else None
 
+    @cached_property
+    def target(self) -> Target:
+        return Target(self.config)
+
     def follows(self, agent_id: str | None) -> bool:
         return self._agents is None or agent_id is None or bool(self._agents.match(agent_id))
+
+
+class _LastLoaded(dict[int, dict[bytes, Endpoint]]):
+    """Each org's endpoints by their sealed form, which every change makes anew."""
 
 
 class Subscriptions:
@@ -53,12 +46,15 @@ class Subscriptions:
             "SELECT id, revision, config FROM webhooks WHERE org_id = ? AND active ORDER BY id",
             org_id,
         )
-        self.by_id = {
-            webhook_id: Endpoint(webhook_id, org_id, org, revision, unseal_config(tx, sealed))
+        known = tx.shared[_LastLoaded].get(org_id, {})
+        loaded = tx.shared[_LastLoaded][org_id] = {
+            sealed: known.get(sealed)
+            or Endpoint(webhook_id, org_id, org, revision, unseal_config(tx, sealed))
             for webhook_id, revision, sealed in rows
         }
+        self.by_id = {endpoint.id: endpoint for endpoint in loaded.values()}
         self._by_event: defaultdict[str, list[Endpoint]] = defaultdict(list)
-        for endpoint in self.by_id.values():
+        for endpoint in loaded.values():
             for name in set(endpoint.config.events):
                 self._by_event[name].append(endpoint)
 
@@ -70,11 +66,3 @@ class EndpointChanged(msgspec.Struct):
     """A notice: what this node has claimed ahead for the webhook is out of date."""
 
     webhook_id: int
-
-
-def seal_config(tx: Tx, config: Config) -> bytes:
-    return tx.sealer.seal(msgspec.json.encode(config), _PURPOSE)
-
-
-def unseal_config(tx: Tx, sealed: bytes) -> Config:
-    return msgspec.json.decode(tx.sealer.unseal(sealed, _PURPOSE), type=Config)

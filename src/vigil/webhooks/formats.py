@@ -1,13 +1,10 @@
 """The bytes that each format sends."""
 
-from typing import Literal
-
 import msgspec
 
 from vigil.times import format_time
 from vigil.webhooks.event import Event
-
-Format = Literal["json", "splunk_hec", "datadog"]
+from vigil.webhooks.names import Format
 
 
 def envelope(delivery_id: str, org: str, event: Event) -> bytes:

@@ -1,4 +1,4 @@
-"""The events and delivery states that exist."""
+"""The events, formats and delivery states that exist."""
 
 from typing import Literal, get_args
 
@@ -11,6 +11,7 @@ GateEvent = Literal[
     "review.escalated",
 ]
 EventName = Literal[GateEvent, "ping", "webhook.failing", "ledger.checkpoint"]
+Format = Literal["json", "splunk_hec", "datadog", "slack", "pagerduty"]
 Status = Literal["pending", "delivered", "dead", "cancelled"]
 
 EVENT_NAMES: tuple[EventName, ...] = get_args(EventName)

@@ -4,14 +4,13 @@ from msgspec import Struct
 
 from vigil.db.database import Database
 from vigil.db.tx import Tx
-from vigil.errors import Conflict
 from vigil.ledger.store import lock
 from vigil.orgs.keys import Key, lock_as
-from vigil.webhooks.endpoint import Endpoint, Subscriptions
+from vigil.webhooks.endpoint import Endpoint
 from vigil.webhooks.event import Event, new_delivery_id
 from vigil.webhooks.events import emit
 from vigil.webhooks.queue import ADD_DELIVERY
-from vigil.webhooks.registry import get_webhook
+from vigil.webhooks.registry import active_endpoint
 from vigil.webhooks.results import Attempt, record_attempt
 from vigil.webhooks.sender import Sender
 
@@ -32,11 +31,10 @@ async def ping(db: Database, sender: Sender, key: Key, webhook_id: int) -> PingR
 
 def _begin(tx: Tx, key: Key, webhook_id: int) -> tuple[Endpoint, Event]:
     head = lock_as(tx, key)
-    if not get_webhook(tx, key.org_id, webhook_id).active:
-        raise Conflict(f"webhook {webhook_id} is inactive; set `active` to true first")
+    endpoint = active_endpoint(head, webhook_id)
     fields = {"by": key.name, "webhook_id": webhook_id}
     event = emit(head, "ping", {}, "webhook.tested", fields, endpoints=[])
-    return head.cached(Subscriptions).by_id[webhook_id], event
+    return endpoint, event
 
 
 def _log(tx: Tx, endpoint: Endpoint, delivery_id: str, event: Event, attempt: Attempt) -> None:

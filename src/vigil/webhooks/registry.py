@@ -1,58 +1,74 @@
-"""Registers, lists and deactivates webhooks."""
+"""Registers, changes, rotates and deactivates webhooks."""
 
 import secrets
 from collections.abc import Sequence
-from ipaddress import ip_address
-from typing import Annotated
+from typing import Any
 
-from msgspec import Meta, Struct
-from msgspec.structs import asdict
-from yarl import URL
+from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import asdict, replace
 
-from vigil.db.engine import Row
 from vigil.db.tx import Tx
-from vigil.errors import Conflict, Invalid, NotFound
-from vigil.fields import Name, Note
+from vigil.errors import Conflict, Invalid
+from vigil.fields import Note
+from vigil.ledger.store import Head
 from vigil.orgs.keys import Key, lock_as
-from vigil.pages import Page, PageQuery, page_of
-from vigil.times import format_optional_time, format_time
-from vigil.webhooks.addresses import Network, objection
+from vigil.times import HOUR, format_time, parse_duration
+from vigil.webhooks.addresses import Network
 from vigil.webhooks.cancel import cancel_waiting
-from vigil.webhooks.endpoint import Config, EndpointChanged, seal_config, unseal_config
-from vigil.webhooks.formats import Format
-from vigil.webhooks.names import EventName
+from vigil.webhooks.config import (
+    Concurrency,
+    Config,
+    Events,
+    Globs,
+    Headers,
+    Tls,
+    Token,
+    Url,
+    checked_headers,
+    checked_tls,
+    checked_token,
+    seal_config,
+    unseal_config,
+)
+from vigil.webhooks.endpoint import Endpoint, EndpointChanged, Subscriptions
+from vigil.webhooks.names import Format
+from vigil.webhooks.target import own_headers
+from vigil.webhooks.urls import checked_url, is_slack, receiver_of, request_url
+from vigil.webhooks.views import WebhookView, get_webhook
 
 MAX_ACTIVE = 1000
-
-_SELECT = (
-    "SELECT id, active, config, created_at, pending, dead, failing_since "
-    "FROM webhooks JOIN webhook_health ON webhook_id = id WHERE org_id = ?"
-)
+LONGEST_GRACE = 12 * HOUR
 
 
 class NewWebhook(Struct, forbid_unknown_fields=True):
-    url: Annotated[str, Meta(max_length=2048)]
-    events: Annotated[list[EventName], Meta(min_length=1, max_length=20)]
+    url: Url
+    events: Events
     format: Format = "json"
     description: Note | None = None
-    agents: Annotated[list[Name], Meta(max_length=100)] | None = None
-    max_concurrency: Annotated[int, Meta(ge=1, le=256)] = 64
+    token: Token | None = None
+    headers: Headers | None = None
+    tls: Tls | None = None
+    agents: Globs | None = None
+    max_concurrency: Concurrency = 64
 
 
-class WebhookView(Struct):
-    id: int
-    url: str
-    events: list[EventName]
-    format: Format
-    description: str | None
-    agents: list[str] | None
-    max_concurrency: int
-    active: bool
-    created_at: str
-    secret_hint: str
-    pending: int
-    dead: int
-    failing_since: str | None
+class WebhookChange(Struct, forbid_unknown_fields=True):
+    """A field that is given is replaced whole, and null clears it."""
+
+    url: Url | UnsetType = UNSET
+    events: Events | UnsetType = UNSET
+    format: Format | UnsetType = UNSET
+    description: Note | UnsetType | None = UNSET
+    token: Token | UnsetType | None = UNSET
+    headers: Headers | UnsetType | None = UNSET
+    tls: Tls | UnsetType | None = UNSET
+    agents: Globs | UnsetType | None = UNSET
+    max_concurrency: Concurrency | UnsetType = UNSET
+    active: bool | UnsetType = UNSET
+
+
+class Rotation(Struct, forbid_unknown_fields=True):
+    grace: str | None = None
 
 
 class CreatedWebhook(WebhookView):
@@ -60,93 +76,160 @@ class CreatedWebhook(WebhookView):
 
 
 def create_webhook(tx: Tx, key: Key, new: NewWebhook, allowed: Sequence[Network]) -> CreatedWebhook:
-    url = _check_url(new.url, allowed)
+    config = _settled(Config(**_checked(asdict(new), allowed), secret=_new_secret()))
     head = lock_as(tx, key)
-    active = tx.value("SELECT count(*) FROM webhooks WHERE org_id = ? AND active", key.org_id)
-    if active >= MAX_ACTIVE:
-        raise Conflict(f"an org has at most {MAX_ACTIVE:,} active webhooks; deactivate one")
-    config = Config(**asdict(new), secret=f"whsec_{secrets.token_urlsafe(32)}")
+    _check_room(tx, key.org_id)
     webhook_id = head.next_object_id()
     tx.run(
-        "INSERT INTO webhooks VALUES (?, ?, true, 1, ?, ?)",
+        "INSERT INTO webhooks (id, org_id, active, revision, config, created_at) "
+        "VALUES (?, ?, true, 1, ?, ?)",
         webhook_id,
         key.org_id,
         seal_config(tx, config),
         tx.now,
     )
     tx.run("INSERT INTO webhook_health (webhook_id) VALUES (?)", webhook_id)
-    head.record_change(
-        "webhook.created",
-        {
-            "by": key.name,
-            "webhook_id": webhook_id,
-            "receiver": f"{url.scheme}://{url.host_subcomponent}",
-            "events": config.events,
-            "format": config.format,
-        },
-    )
+    entry = {"by": key.name, "webhook_id": webhook_id, **_public_fields(config)}
+    head.record_change("webhook.created", entry)
     return CreatedWebhook(**asdict(get_webhook(tx, key.org_id, webhook_id)), secret=config.secret)
 
 
-def deactivate_webhook(tx: Tx, key: Key, webhook_id: int) -> WebhookView:
+def change_webhook(
+    tx: Tx, key: Key, webhook_id: int, change: WebhookChange, allowed: Sequence[Network]
+) -> WebhookView:
     head = lock_as(tx, key)
-    view = get_webhook(tx, key.org_id, webhook_id)
-    if view.active:
-        tx.run(
-            "UPDATE webhooks SET active = false, revision = revision + 1 WHERE id = ?", webhook_id
-        )
-        head.record_change("webhook.deactivated", {"by": key.name, "webhook_id": webhook_id})
-        tx.notify(EndpointChanged(webhook_id))
-        view.active = False
-        view.pending -= cancel_waiting(tx, key.org_id, webhook_id)
-    return view
+    before, old = _load(head, webhook_id)
+    given = {name: value for name, value in asdict(change).items() if value is not UNSET}
+    active = given.pop("active", before.active)
+    new = _changed_config(old, _checked(given, allowed))
+    if changed := [name for name in given if getattr(new, name) != getattr(old, name)]:
+        fields = {"changed": changed, **_public_fields(new)}
+        _save(head, key, webhook_id, new, before.active, "webhook.changed", fields)
+    if active and not before.active:
+        if before.pending:
+            raise Conflict(f"webhook {webhook_id}'s backlog is still being cancelled; try again")
+        _check_room(tx, key.org_id)
+        tx.run("UPDATE webhook_health SET failing_since = NULL WHERE webhook_id = ?", webhook_id)
+        _save(head, key, webhook_id, new, True, "webhook.activated", {})
+    return get_webhook(tx, key.org_id, webhook_id) if active else deactivate(tx, key, webhook_id)
 
 
-def get_webhook(tx: Tx, org_id: int, webhook_id: int) -> WebhookView:
-    row = tx.one(f"{_SELECT} AND id = ?", org_id, webhook_id)
-    if row is None:
-        raise NotFound(f"there is no webhook {webhook_id}")
-    return _view(tx, row)
+def deactivate(tx: Tx, key: Key, webhook_id: int) -> WebhookView:
+    head = lock_as(tx, key)
+    before, config = _load(head, webhook_id)
+    if not before.active:
+        return before
+    _save(head, key, webhook_id, config, False, "webhook.deactivated", {})
+    tx.run("DELETE FROM replays WHERE webhook_id = ?", webhook_id)
+    pending = before.pending - cancel_waiting(tx, key.org_id, webhook_id)
+    return replace(before, active=False, replaying=False, pending=pending)
 
 
-def list_webhooks(tx: Tx, org_id: int, query: PageQuery) -> Page[WebhookView]:
-    rows = tx.all(
-        f"{_SELECT} AND id < ? ORDER BY id DESC LIMIT ?", org_id, query.before, query.limit + 1
+def rotate_secret(tx: Tx, key: Key, webhook_id: int, rotation: Rotation) -> CreatedWebhook:
+    head = lock_as(tx, key)
+    before, old = _load(head, webhook_id)
+    new = replace(old, secret=_new_secret(), old_secret=None, grace_until=0)
+    if rotation.grace is not None:
+        grace = parse_duration(rotation.grace, "grace")
+        if grace > LONGEST_GRACE:
+            raise Invalid("grace: give at most 12h")
+        if before.grace_until:
+            raise Conflict(
+                f"the last rotation's grace period runs until {before.grace_until}; "
+                "wait, or rotate without `grace`, which ends both earlier secrets now"
+            )
+        new.old_secret, new.grace_until = old.secret, tx.now + grace
+    fields = {"grace_until": format_time(new.grace_until) if new.old_secret else None}
+    _save(head, key, webhook_id, new, before.active, "webhook.rotated", fields)
+    return CreatedWebhook(**asdict(get_webhook(tx, key.org_id, webhook_id)), secret=new.secret)
+
+
+def active_endpoint(head: Head, webhook_id: int) -> Endpoint:
+    endpoint = head.cached(Subscriptions).by_id.get(webhook_id)
+    if endpoint is None:
+        get_webhook(head.tx, head.org_id, webhook_id)
+        raise Conflict(f"webhook {webhook_id} is inactive; set `active` to true first")
+    return endpoint
+
+
+def _load(head: Head, webhook_id: int) -> tuple[WebhookView, Config]:
+    view = get_webhook(head.tx, head.org_id, webhook_id)
+    sealed = head.tx.value("SELECT config FROM webhooks WHERE id = ?", webhook_id)
+    return view, unseal_config(head.tx, sealed)
+
+
+def _save(
+    head: Head,
+    key: Key,
+    webhook_id: int,
+    config: Config,
+    active: bool,
+    kind: str,
+    fields: dict[str, Any],
+) -> None:
+    head.tx.run(
+        "UPDATE webhooks SET config = ?, active = ?, revision = revision + 1 WHERE id = ?",
+        seal_config(head.tx, config),
+        active,
+        webhook_id,
     )
-    return page_of([_view(tx, row) for row in rows], [row[0] for row in rows], query.limit)
+    head.record_change(kind, {"by": key.name, "webhook_id": webhook_id, **fields})
+    head.tx.notify(EndpointChanged(webhook_id))
 
 
-def _check_url(text: str, allowed: Sequence[Network]) -> URL:
-    try:
-        url = URL(text)
-    except ValueError:
-        raise Invalid("url: write it like https://example.com/vigil") from None
-    if url.scheme not in ("http", "https") or not url.host:
-        raise Invalid("url: write it like https://example.com/vigil")
-    try:
-        address = ip_address(url.host)
-    except ValueError:
-        return url
-    if refusal := objection(address, allowed, tls=url.scheme == "https"):
-        raise Invalid(f"url: {refusal}")
-    return url
+def _checked(given: dict[str, Any], allowed: Sequence[Network]) -> dict[str, Any]:
+    checks: dict[str, Any] = {
+        "url": lambda url: checked_url(url, allowed),
+        "events": lambda names: list(dict.fromkeys(names)),
+        "token": checked_token,
+        "headers": lambda headers: checked_headers(headers) or None,
+        "tls": checked_tls,
+        "agents": lambda globs: globs or None,
+    }
+    return {
+        name: checks[name](value) if name in checks and value is not None else value
+        for name, value in given.items()
+    }
 
 
-def _view(tx: Tx, row: Row) -> WebhookView:
-    webhook_id, active, sealed, created_at, pending, dead, failing_since = row
-    config = unseal_config(tx, sealed)
-    return WebhookView(
-        id=webhook_id,
-        url=config.url,
-        events=config.events,
-        format=config.format,
-        description=config.description,
-        agents=config.agents,
-        max_concurrency=config.max_concurrency,
-        active=bool(active),
-        created_at=format_time(created_at),
-        secret_hint=config.secret[-8:],
-        pending=pending,
-        dead=dead,
-        failing_since=format_optional_time(failing_since),
-    )
+def _changed_config(old: Config, given: dict[str, Any]) -> Config:
+    new = replace(old, **given)
+    if new.url != old.url:
+        new.secret_path = False
+        if _origin(new.url) != _origin(old.url):
+            for name in ("token", "headers"):
+                if getattr(old, name) and name not in given:
+                    raise Invalid(
+                        f"{name}: the URL has a new origin; give `{name}` again, or null to drop it"
+                    )
+    return _settled(new)
+
+
+def _settled(config: Config) -> Config:
+    """The checks that span fields."""
+    own_headers(config)
+    config.secret_path |= config.format == "slack" or is_slack(config.url)
+    return config
+
+
+def _origin(text: str) -> tuple[str, str | None, int | None]:
+    url = request_url(text)
+    return url.scheme, url.raw_host, url.port
+
+
+def _public_fields(config: Config) -> dict[str, Any]:
+    return {
+        "receiver": receiver_of(config.url),
+        "events": config.events,
+        "format": config.format,
+        "agents": config.agents,
+    }
+
+
+def _check_room(tx: Tx, org_id: int) -> None:
+    if tx.value("SELECT count(*) FROM webhooks WHERE org_id = ? AND active", org_id) >= MAX_ACTIVE:
+        raise Conflict(f"an org has at most {MAX_ACTIVE:,} active webhooks; deactivate one")
+
+
+def _new_secret() -> str:
+    return f"whsec_{secrets.token_urlsafe(32)}"

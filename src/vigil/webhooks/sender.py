@@ -55,8 +55,8 @@ class Sender:
         try:
             async with (
                 asyncio.timeout(self.timeout),
-                self._sessions[endpoint.url.scheme].post(
-                    endpoint.url, data=body, headers=headers, allow_redirects=False
+                self._sessions[endpoint.target.url.scheme].post(
+                    endpoint.target.url, data=body, headers=headers, allow_redirects=False
                 ) as response,
             ):
                 status = response.status

@@ -1,9 +1,12 @@
 from vigil.pages import Page, PageQuery
 from vigil.server.routing import Context, route
-from vigil.webhooks import deliveries, registry
-from vigil.webhooks.deliveries import DeliveryQuery, DeliveryView
+from vigil.webhooks import deliveries, registry, replay, resend, views
+from vigil.webhooks.cancel import cancel_waiting
+from vigil.webhooks.deliveries import DeliveryDetail, DeliveryQuery, DeliveryView
 from vigil.webhooks.ping import PingResult, ping
-from vigil.webhooks.registry import CreatedWebhook, NewWebhook, WebhookView
+from vigil.webhooks.registry import CreatedWebhook, NewWebhook, Rotation, WebhookChange
+from vigil.webhooks.replay import NewReplay, ReplayStarted
+from vigil.webhooks.views import StatsQuery, WebhookStats, WebhookView
 
 
 @route("POST", "/webhooks", "admin", status=201)
@@ -16,19 +19,29 @@ async def create_webhook(ctx: Context, body: NewWebhook) -> CreatedWebhook:
 @route("GET", "/webhooks", "read")
 async def list_webhooks(ctx: Context, query: PageQuery) -> Page[WebhookView]:
     """Lists webhooks, inactive ones too."""
-    return await ctx.services.db.read(registry.list_webhooks, ctx.key.org_id, query)
+    return await ctx.services.db.read(views.list_webhooks, ctx.key.org_id, query)
 
 
 @route("GET", "/webhooks/{webhook_id}", "read")
 async def get_webhook(ctx: Context, webhook_id: int) -> WebhookView:
     """Shows a webhook and its health."""
-    return await ctx.services.db.read(registry.get_webhook, ctx.key.org_id, webhook_id)
+    return await ctx.services.db.read(views.get_webhook, ctx.key.org_id, webhook_id)
+
+
+@route("PATCH", "/webhooks/{webhook_id}", "admin")
+async def change_webhook(ctx: Context, webhook_id: int, body: WebhookChange) -> WebhookView:
+    """Changes the fields that are given. Waiting deliveries use the new values."""
+    db, allowed = ctx.services.db, ctx.services.settings.allowed_networks
+    # A large backlog is cancelled in chunks, and none of it may come back to life.
+    while body.active is True and await db.write(cancel_waiting, ctx.key.org_id, webhook_id):
+        pass
+    return await db.write(registry.change_webhook, ctx.key, webhook_id, body, allowed)
 
 
 @route("DELETE", "/webhooks/{webhook_id}", "admin")
 async def deactivate_webhook(ctx: Context, webhook_id: int) -> WebhookView:
     """Deactivates a webhook and cancels its waiting deliveries. Nothing is deleted."""
-    return await ctx.services.db.write(registry.deactivate_webhook, ctx.key, webhook_id)
+    return await ctx.services.db.write(registry.deactivate, ctx.key, webhook_id)
 
 
 @route("POST", "/webhooks/{webhook_id}/test", "admin")
@@ -37,9 +50,41 @@ async def test_webhook(ctx: Context, webhook_id: int) -> PingResult:
     return await ping(ctx.services.db, ctx.services.sender, ctx.key, webhook_id)
 
 
+@route("POST", "/webhooks/{webhook_id}/rotate", "admin")
+async def rotate_secret(ctx: Context, webhook_id: int, body: Rotation) -> CreatedWebhook:
+    """Makes a new `secret`, shown only here. For `grace`, at most 12h, the old one signs too."""
+    return await ctx.services.db.write(registry.rotate_secret, ctx.key, webhook_id, body)
+
+
+@route("POST", "/webhooks/{webhook_id}/replay", "admin", status=202)
+async def replay_events(ctx: Context, webhook_id: int, body: NewReplay) -> ReplayStarted:
+    """Sends every matching event that the webhook has not received `since` a time, or a duration
+    ago. The webhook shows `replaying` until all are queued."""
+    since, first = await ctx.services.db.read(replay.locate, ctx.key.org_id, body.since)
+    return await ctx.services.db.write(replay.start_replay, ctx.key, webhook_id, since, first)
+
+
+@route("GET", "/webhooks/{webhook_id}/stats", "read")
+async def webhook_stats(ctx: Context, webhook_id: int, query: StatsQuery) -> WebhookStats:
+    """Shows attempts' results and mean duration over the last `hours`."""
+    return await ctx.services.db.read(views.webhook_stats, ctx.key.org_id, webhook_id, query)
+
+
 @route("GET", "/webhooks/{webhook_id}/deliveries", "read")
 async def list_deliveries(
     ctx: Context, webhook_id: int, query: DeliveryQuery
 ) -> Page[DeliveryView]:
     """Lists a webhook's deliveries."""
     return await ctx.services.db.read(deliveries.list_deliveries, ctx.key.org_id, webhook_id, query)
+
+
+@route("GET", "/deliveries/{delivery_id}", "read")
+async def get_delivery(ctx: Context, delivery_id: str) -> DeliveryDetail:
+    """Shows a delivery with its envelope and attempts; replies need the scope `admin`."""
+    return await ctx.services.db.read(deliveries.get_delivery, ctx.key, delivery_id)
+
+
+@route("POST", "/deliveries/{delivery_id}/retry", "admin")
+async def retry_delivery(ctx: Context, delivery_id: str) -> DeliveryView:
+    """Sends a delivery again now, with the same id and a fresh schedule."""
+    return await ctx.services.db.write(resend.retry_delivery, ctx.key, delivery_id)

@@ -1,0 +1,163 @@
+"""Sends a webhook what it has missed. The job is a row that moves on by a chunk per commit."""
+
+from bisect import bisect_left
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+
+from vigil.db.engine import Bulk
+from vigil.db.tx import Tx
+from vigil.errors import Invalid
+from vigil.ledger.store import lock
+from vigil.orgs.keys import Key, lock_as
+from vigil.pages import fitting
+from vigil.times import DAY, format_time, parse_duration, to_instant
+from vigil.webhooks.endpoint import Endpoint
+from vigil.webhooks.event import new_delivery_id
+from vigil.webhooks.queue import ADD_DELIVERY, AT_ONCE, CLAIM_BYTES, ENQUEUE, DueNow
+from vigil.webhooks.registry import active_endpoint
+from vigil.webhooks.resend import resend, standings
+from vigil.webhooks.tally import tally
+
+_CHUNK = 500
+_CLOCK_SLACK = DAY  # events are in time order, but for steps of the clock
+_READ_DATA = Bulk(
+    "id bigint", "SELECT id, data FROM events WHERE id IN (SELECT id FROM batch) AND org_id = ?"
+)
+
+
+class NewReplay(Struct, forbid_unknown_fields=True):
+    since: str  # an RFC 3339 time, or how long ago, like "2d"
+
+
+class ReplayStarted(Struct):
+    webhook_id: int
+    since: str
+
+
+class _Subject(Struct):
+    """What decides whether an event is for a webhook."""
+
+    agent_id: str | None = None
+    webhook_id: msgspec.Raw = msgspec.Raw()
+
+
+def locate(tx: Tx, org_id: int, since_text: str) -> tuple[int, int]:
+    """The instant, and the id before which no event is that recent."""
+    since = _parse_since(since_text, tx.now)
+    end = tx.value("SELECT last_event_id + 1 FROM heads WHERE org_id = ?", org_id)
+
+    def time_from(event_id: int) -> int:
+        query = "SELECT created_at FROM events WHERE org_id = ? AND id >= ? ORDER BY id LIMIT 1"
+        return int(tx.value(query, org_id, event_id) or tx.now)
+
+    first = tx.value(
+        "SELECT id FROM events WHERE org_id = ? AND id >= ? AND created_at >= ? "
+        "ORDER BY id LIMIT 1",
+        org_id,
+        bisect_left(range(end), since - _CLOCK_SLACK, key=time_from),
+        since,
+    )
+    return since, first or end
+
+
+def start_replay(
+    tx: Tx, key: Key, webhook_id: int, since: int, first_event_id: int
+) -> ReplayStarted:
+    """One that is under way is widened to cover both."""
+    head = lock_as(tx, key)
+    active_endpoint(head, webhook_id)
+    started = ReplayStarted(webhook_id, format_time(since))
+    if running := tx.one(
+        "DELETE FROM replays WHERE webhook_id = ? RETURNING since, next_event_id", webhook_id
+    ):
+        since, first_event_id = min(since, running[0]), min(first_event_id, running[1])
+    job = (webhook_id, since, first_event_id, head.last_event_id)
+    tx.run("INSERT INTO replays VALUES (?, ?, ?, ?)", *job)
+    head.append(
+        "webhook.replayed", {"by": key.name, "webhook_id": webhook_id, "since": started.since}
+    )
+    continue_replay(tx, key.org_id, webhook_id)
+    return started
+
+
+def unfinished_replays(tx: Tx) -> list[tuple[int, int]]:
+    """(org id, webhook id) pairs."""
+    return tx.all("SELECT org_id, id FROM replays JOIN webhooks ON id = webhook_id")
+
+
+def continue_replay(tx: Tx, org_id: int, webhook_id: int) -> None:
+    head = lock(tx, org_id)
+    job = tx.one(
+        "SELECT since, next_event_id, last_event_id FROM replays WHERE webhook_id = ?", webhook_id
+    )
+    if job is None:  # another node finished it, or the webhook was deactivated
+        return
+    since, next_id, last_id = job
+    endpoint = active_endpoint(head, webhook_id)
+    rows = tx.all(
+        "SELECT id, name, created_at, length(data) FROM events "
+        "WHERE org_id = ? AND id BETWEEN ? AND ? ORDER BY id LIMIT ?",
+        org_id,
+        next_id,
+        last_id,
+        _CHUNK,
+    )
+    rows = rows[: fitting(row[3] for row in rows)]
+    wanted = set(endpoint.config.events) - {"ping"}
+    events = {id_: (name, size) for id_, name, at, size in rows if name in wanted and at >= since}
+    _send_missed(tx, endpoint, events)
+    if rows and rows[-1][0] < last_id:
+        tx.run(
+            "UPDATE replays SET next_event_id = ? WHERE webhook_id = ?", rows[-1][0] + 1, webhook_id
+        )
+    else:
+        tx.run("DELETE FROM replays WHERE webhook_id = ?", webhook_id)
+
+
+def _send_missed(tx: Tx, endpoint: Endpoint, events: dict[int, tuple[str, int]]) -> None:
+    event_ids = _concerning(tx, endpoint, events)
+    existing = standings(tx, endpoint.id, event_ids)
+    for event_id in event_ids:
+        name, size = events[event_id]
+        delivery = existing.get(event_id)
+        if delivery is None:
+            identity = (new_delivery_id(tx.now), endpoint.id, event_id)
+            tx.defer(ADD_DELIVERY, (*identity, tx.now, name, "pending"))
+            tx.defer(ENQUEUE, (*identity, size + CLAIM_BYTES, 0, 0, AT_ONCE, None))
+            tally(tx, endpoint.id).pending += 1
+        elif not delivery.received and not delivery.in_flight:
+            resend(tx, endpoint, delivery, size)
+    if event_ids:
+        tx.notify(DueNow(endpoint.org_id, endpoint.id))
+
+
+def _concerning(tx: Tx, endpoint: Endpoint, events: dict[int, tuple[str, int]]) -> list[int]:
+    """Leaves out other agents' events, and news of the webhook's own outages."""
+    outages = {event_id for event_id, (name, _) in events.items() if name == "webhook.failing"}
+    doubtful = events if endpoint.config.agents else outages
+    foreign = set()
+    for event_id, data in tx.bulk(_READ_DATA, [(id_,) for id_ in doubtful], endpoint.org_id):
+        subject = msgspec.json.decode(data, type=_Subject)
+        own_outage = event_id in outages and int(bytes(subject.webhook_id)) == endpoint.id
+        if own_outage or not endpoint.follows(subject.agent_id):
+            foreign.add(event_id)
+    return [event_id for event_id in events if event_id not in foreign]
+
+
+def _parse_since(text: str, now: int) -> int:
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        try:
+            return now - parse_duration(text, "since")
+        except Invalid:
+            moment = None
+    if moment is None or moment.tzinfo is None:
+        raise Invalid(
+            "since: give a time with its zone, like 2027-01-31T09:00:00Z, or how long ago, like 2d"
+        )
+    if to_instant(moment) > now + DAY:
+        raise Invalid(f"since: it is in the future; the time is now {format_time(now)}")
+    return max(0, to_instant(moment))

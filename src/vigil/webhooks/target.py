@@ -1,0 +1,68 @@
+"""All that requests to one webhook have in common, worked out once."""
+
+import base64
+import ssl
+from urllib.parse import unquote_to_bytes, urlsplit
+
+from multidict import CIMultiDict
+
+from vigil.errors import Invalid
+from vigil.webhooks.config import Config, Tls, context_trusting
+from vigil.webhooks.names import Format
+from vigil.webhooks.urls import MASK, private_parts, receiver_of, request_url
+
+_TOKEN_HEADERS: dict[Format, tuple[str, str]] = {
+    "json": ("Authorization", "Bearer "),
+    "splunk_hec": ("Authorization", "Splunk "),
+    "datadog": ("DD-API-KEY", ""),
+    "slack": ("Authorization", "Bearer "),
+}
+_SHORTEST_SECRET = 4  # masking `?v=1` would only garble a reply
+
+
+class Target:
+    def __init__(self, config: Config) -> None:
+        self.url = request_url(config.url)
+        self.receiver = receiver_of(config.url)
+        own = own_headers(config)
+        self.headers = CIMultiDict({"User-Agent": "VIGIL", "Accept-Encoding": "identity"})
+        self.headers.update(own)
+        self.headers["Content-Type"] = "application/json"
+        tls = config.tls or Tls()
+        self.ssl: ssl.SSLContext | bool = context_trusting(tls.ca) if tls.ca else True
+        self.server_name = tls.server_name
+        self._keys = [config.secret.encode()]
+        self._grace_keys = self._keys + ([config.old_secret.encode()] if config.old_secret else [])
+        self._grace_until = config.grace_until
+        texts = {config.secret, config.old_secret or "", config.token or ""}
+        texts.update(private_parts(config.url), own.values())
+        texts.update(value.rpartition(" ")[2] for value in own.values())
+        self._secrets = sorted(
+            (text.encode() for text in texts if len(text) >= _SHORTEST_SECRET), key=len
+        )[::-1]
+
+    def signing_keys(self, now: int) -> list[bytes]:
+        return self._grace_keys if now < self._grace_until else self._keys
+
+    def masked(self, reply: bytes) -> bytes:
+        """Receivers echo what they were sent, and credentials are write-only."""
+        for secret in self._secrets:
+            reply = reply.replace(secret, MASK.encode())
+        return reply
+
+
+def own_headers(config: Config) -> CIMultiDict[str]:
+    """Those from `headers`, `token` and the URL's login. Refuses two that claim the same one."""
+    claims = [("`headers`", name, value) for name, value in (config.headers or {}).items()]
+    if config.token and config.format in _TOKEN_HEADERS:
+        name, scheme = _TOKEN_HEADERS[config.format]
+        claims.append(("`token`", name, scheme + config.token))
+    parts = urlsplit(config.url)
+    if parts.username or parts.password:
+        login = base64.b64encode(unquote_to_bytes(f"{parts.username}:{parts.password or ''}"))
+        claims.append(("the user in `url`", "Authorization", f"Basic {login.decode()}"))
+    fields: dict[str, str] = {}
+    for field, name, _ in claims:
+        if (first := fields.setdefault(name.lower(), field)) != field:
+            raise Invalid(f"{first} and {field} both set the {name} header; give only one of them")
+    return CIMultiDict((name, value) for _, name, value in claims)
