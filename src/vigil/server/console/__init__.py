@@ -1,9 +1,31 @@
-"""The pages that people use."""
+"""The pages that people use. They call the API's own routes, so the same scopes and rules hold."""
+
+from functools import partial
 
 from aiohttp import web
 
+from vigil.errors import NotFound
+from vigil.server.console import views
+from vigil.server.console.serving import serve
+from vigil.server.console.sessions import sign_in_link
+from vigil.server.console.visit import HOME, Outcome, Redirect, View, Visit
+from vigil.server.discovery import declared_in
 from vigil.server.services import Services
+
+__all__ = ["add_console", "console_views", "sign_in_link"]
+
+
+def console_views() -> list[View]:
+    return declared_in(views, View)
 
 
 def add_console(app: web.Application, services: Services) -> None:
-    pass
+    for view in [*console_views(), View("*", HOME + r"/{rest:[\s\S]*}", _elsewhere, public=True)]:
+        handler = partial(serve, view, services)
+        app.router.add_route(view.method, view.path, handler, name=view.handler.__name__)
+
+
+async def _elsewhere(visit: Visit) -> Outcome:
+    if not visit.request.match_info["rest"]:
+        return Redirect(HOME)
+    raise NotFound("the console has no such page")

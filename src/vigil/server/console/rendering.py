@@ -1,0 +1,95 @@
+"""Fills templates. All text is escaped, and has its hidden characters named, unless `e` is used."""
+
+from datetime import datetime
+from functools import cache
+from typing import TYPE_CHECKING
+
+import msgspec
+from markupsafe import Markup, escape
+
+from vigil.server.console.assets import asset_address
+from vigil.server.console.sessions import csrf_token
+from vigil.server.console.values import hidden_in
+from vigil.server.console.visit import Html, Visit, address
+from vigil.times import DAY, HOUR, MINUTE, SECOND, to_instant
+from vigil.visible import visible
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
+
+_PREVIEW_BYTES = 160
+_SIGNS = {ord("\n"): '<i class="eol"></i>\n', ord("\t"): '<i class="tab">\t</i>'}
+
+
+def render(visit: Visit, html: Html) -> bytes:
+    """Blocks, so a thread runs it."""
+    page = _environment().get_template(html.template)
+    return page.render(
+        html.values,
+        key=visit.key if visit.session else None,
+        csrf=csrf_token(visit.services, visit.session),
+        notice=visit.notice,
+        form=visit.form,
+        query=visit.request.query,
+        now=visit.services.clock.now(),
+    ).encode()
+
+
+def instant(time: str) -> int:
+    return to_instant(datetime.fromisoformat(time))
+
+
+def span(duration: int) -> str:
+    if duration < MINUTE:
+        return f"{max(0, duration) // SECOND} s"
+    if duration < 2 * HOUR:
+        return f"{duration // MINUTE} min"
+    return f"{duration // HOUR} h" if duration < 2 * DAY else f"{duration // DAY} days"
+
+
+def _moment(time: str) -> str:
+    moment = datetime.fromisoformat(time)
+    return f"{moment.day} {moment:%b %Y, %H:%M:%S} UTC"
+
+
+def _exact(text: str, *, signs: bool = True) -> Markup:
+    """Highlights hidden characters, which sets them apart from text that only spells a name."""
+    marks = {ord(hidden): f"<mark>{visible(hidden)}</mark>" for hidden in hidden_in(text)}
+    return Markup(str(escape(text)).translate(marks | (_SIGNS if signs else {})))
+
+
+def _preview(raw: msgspec.Raw) -> str:
+    whole = memoryview(raw)
+    if len(whole) > _PREVIEW_BYTES:
+        return f"{bytes(whole[:_PREVIEW_BYTES]).decode(errors='ignore')}…"
+    text = msgspec.json.format(whole, indent=0).decode()
+    return "" if text == "null" else text[1:-1]
+
+
+def _shown(value: object) -> object:
+    return visible(value, keep="\n") if type(value) is str else value
+
+
+@cache
+def _environment() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined
+
+    environment = Environment(
+        loader=PackageLoader("vigil.server.console"),
+        autoescape=True,
+        finalize=_shown,
+        undefined=StrictUndefined,
+        auto_reload=False,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(address=address, asset=asset_address)
+    environment.filters.update(
+        instant=instant,
+        span=span,
+        moment=_moment,
+        exact=_exact,
+        preview=_preview,
+        grouped="{:,}".format,
+    )
+    return environment

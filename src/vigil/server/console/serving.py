@@ -1,0 +1,141 @@
+"""Serves a view: the session, the checks on a change, the handler, then the page."""
+
+import asyncio
+import hmac
+import logging
+from urllib.parse import parse_qsl
+
+from aiohttp import web
+
+from vigil.errors import Forbidden, Invalid, Refusal, Unauthorized
+from vigil.server.api import read_body
+from vigil.server.auth import NOBODY
+from vigil.server.console import cookies
+from vigil.server.console.rendering import render
+from vigil.server.console.sessions import csrf_token, key_of_session
+from vigil.server.console.visit import (
+    SIGN_IN,
+    Html,
+    Notice,
+    Outcome,
+    Redirect,
+    View,
+    Visit,
+    address,
+)
+from vigil.server.services import Services
+
+log = logging.getLogger("vigil.console")
+
+_MOST_FIELDS = 100
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
+        "connect-src 'self'; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+    ),
+    "Cache-Control": "no-store",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+
+async def serve(view: View, services: Services, request: web.Request) -> web.Response:
+    visit = Visit(services, NOBODY, request)
+    try:
+        response = await _run(view, visit)
+    except Unauthorized:
+        response = await _respond(visit, Redirect(address(SIGN_IN, next=_way_back(view, request))))
+    except Refusal as refusal:
+        response = await _error_page(visit, refusal)
+    except Exception:
+        log.exception("%s %s failed", view.method, view.path)
+        response = await _error_page(visit, Refusal("VIGIL failed; the server's log has the cause"))
+    for name, value in _HEADERS.items():
+        response.headers.setdefault(name, value)
+    return response
+
+
+async def _run(view: View, visit: Visit) -> web.Response:
+    if view.form_page:
+        _refuse_other_sites(visit)
+    if not view.public:
+        session = cookies.get_cookie(visit, cookies.SESSION)
+        visit.key = await visit.services.db.read(key_of_session, session)
+        visit.session = session
+    if view.form_page is None:
+        return await _show(view, visit)
+    await _read_form(visit)
+    try:
+        return await _respond(visit, await view.handler(visit))
+    except Refusal as refusal:
+        if isinstance(refusal, Unauthorized) and not view.public:
+            raise
+        visit.notice = Notice(str(refusal), "bad")
+        return await _respond(visit, await view.form_page.handler(visit), refusal.status)
+
+
+async def _show(view: View, visit: Visit) -> web.Response:
+    outcome = await view.handler(visit)
+    is_refresh = "Vigil-Refresh" in visit.request.headers
+    if view.public or is_refresh or not cookies.get_cookie(visit, cookies.NOTICE):
+        return await _respond(visit, outcome)
+    visit.notice = cookies.received_notice(visit)
+    response = await _respond(visit, outcome)
+    cookies.drop_cookie(visit, response, cookies.NOTICE)
+    return response
+
+
+def _refuse_other_sites(visit: Visit) -> None:
+    """Covers signing in too, which has no session to take a token from."""
+    headers = visit.request.headers
+    if (site := headers.get("Sec-Fetch-Site")) is not None:
+        own = site in ("same-origin", "none")
+    elif (origin := headers.get("Origin")) is not None:
+        own = origin == visit.services.public_url or origin.partition("://")[2] == headers["Host"]
+    else:
+        own = True
+    if not own:
+        raise Forbidden("this form was sent from another site, so nothing was changed")
+
+
+async def _read_form(visit: Visit) -> None:
+    body = await read_body(visit.request)
+    try:
+        fields = await asyncio.to_thread(
+            parse_qsl, body.decode(), keep_blank_values=True, max_num_fields=_MOST_FIELDS
+        )
+    except ValueError:
+        raise Invalid("this is not one of the console's forms") from None
+    visit.form.extend(fields)
+    if visit.session and not hmac.compare_digest(
+        visit.form.get("csrf", "").encode(), csrf_token(visit.services, visit.session).encode()
+    ):
+        raise Forbidden("this form is out of date, so nothing was changed; reload it and try again")
+
+
+def _way_back(view: View, request: web.Request) -> str:
+    """Where to go after signing in. For a change, that is the page with its form."""
+    if view.form_page is None:
+        return request.raw_path
+    resource = request.app.router[view.form_page.handler.__name__]
+    return str(resource.url_for(**request.match_info).with_query(request.query))
+
+
+async def _respond(visit: Visit, outcome: Outcome, status: int = 200) -> web.Response:
+    if isinstance(outcome, Html):
+        body = await asyncio.to_thread(render, visit, outcome)
+        return web.Response(status=status, body=body, content_type="text/html", charset="utf-8")
+    if isinstance(outcome, Redirect):
+        response = web.Response(status=303, headers={"Location": outcome.location})
+        if outcome.notice:
+            cookies.send_notice(visit, response, outcome.notice)
+        return response
+    return outcome
+
+
+async def _error_page(visit: Visit, refusal: Refusal) -> web.Response:
+    visit.notice = None
+    return await _respond(visit, Html("error.html", refusal=refusal), refusal.status)

@@ -1,0 +1,1 @@
+"""One module a feature. Every `View` in them is served."""

@@ -1,0 +1,115 @@
+import asyncio
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+from aiohttp import web
+from msgspec.structs import replace as changed
+
+from vigil.errors import NotFound
+from vigil.gate.actions import ActionQuery, ActionView
+from vigil.gate.reviews import NewReview
+from vigil.jsontext import shape
+from vigil.pages import Page
+from vigil.server.console.values import lay_out
+from vigil.server.console.visit import HOME, ID, Html, Outcome, Redirect, Visit, change, page
+from vigil.server.routes.actions import get_action, list_actions, review_action
+from vigil.server.routes.agents import get_agent
+from vigil.server.routes.policy import PolicyQuery, get_policy
+from vigil.visible import visible
+
+_PRECEDING = 8
+_INDENTED_BYTES = 64 * 1024  # indenting deep JSON multiplies its size
+_PIECE = 64 * 1024
+
+
+class _Rule(msgspec.Struct):
+    id: str
+    when: str
+
+
+class _Rules(msgspec.Struct):
+    rules: list[_Rule]
+
+
+@page(HOME)
+async def queue(visit: Visit) -> Outcome:
+    query = changed(visit.query(ActionQuery), review="open")
+    holds = await _listed(visit, query)
+    any_action = holds.items or (await _listed(visit, ActionQuery(limit=1))).items
+    return Html("queue.html", holds=holds, any_action=bool(any_action))
+
+
+@page("/console/actions")
+async def actions_page(visit: Visit) -> Outcome:
+    return Html("actions.html", actions=await _listed(visit, visit.query(ActionQuery)))
+
+
+@page(f"/console/actions/{ID}")
+async def action_page(visit: Visit) -> Outcome:
+    action = await get_action(visit, visit.id)
+    earlier = ActionQuery(agent_id=action.agent_id, cursor=str(action.action_id), limit=_PRECEDING)
+    policy = await get_policy(visit, PolicyQuery(action.policy_digest))
+    rules = msgspec.json.decode(policy.policy, type=_Rules).rules
+    return Html(
+        "action.html",
+        **await _state(visit, action),
+        args=await asyncio.to_thread(lay_out, action.args),
+        context=await asyncio.to_thread(lay_out, action.context),
+        rule=next((rule for rule in rules if rule.id == action.rule), None),
+        agent=await get_agent(visit, action.agent_id),
+        preceding=await _listed(visit, earlier),
+    )
+
+
+@page(f"/console/actions/{ID}/state")
+async def action_state(visit: Visit) -> Outcome:
+    """The part of an open hold's page that refreshes."""
+    action = await get_action(_without_arguments(visit), visit.id)
+    return Html("action_state.html", **await _state(visit, action))
+
+
+@page(f"/console/actions/{ID}/json")
+async def action_json(visit: Visit) -> Outcome:
+    """Everything, however large."""
+    visit.key.require("review")
+    action = await get_action(visit, visit.id)
+    if action.salt is None:
+        raise NotFound(f"the arguments of action {action.action_id} were erased")
+    body = await asyncio.to_thread(_whole_text, action)
+    return web.Response(body=body, content_type="text/plain", charset="utf-8")
+
+
+@change(f"/console/actions/{ID}/review", action_page)
+async def review(visit: Visit) -> Outcome:
+    verdict = shape({"outcome": visit.text("outcome"), "note": visit.text("note")}, NewReview)
+    await review_action(visit, visit.id, verdict)
+    return Redirect(f"/console/actions/{visit.id}")
+
+
+async def _state(visit: Visit, action: ActionView) -> dict[str, Any]:
+    waiting = await list_actions(_without_arguments(visit), ActionQuery(review="open", limit=2))
+    others = (hold.action_id for hold in waiting.items if hold.action_id != action.action_id)
+    return {"action": action, "next_hold": next(others, None)}
+
+
+async def _listed(visit: Visit, query: ActionQuery) -> Page[ActionView]:
+    """A few huge calls shorten the API's page. They must not push other holds out of sight."""
+    found = await list_actions(visit, query)
+    if found.next_cursor and len(found.items) < query.limit:
+        return await list_actions(_without_arguments(visit), query)
+    return found
+
+
+def _without_arguments(visit: Visit) -> Visit:
+    return replace(visit, key=changed(visit.key, grants=visit.key.grants - {"review"}))
+
+
+def _whole_text(action: ActionView) -> bytes:
+    call = msgspec.json.encode(
+        {"tool": action.tool, "args": action.args, "context": action.context}
+    )
+    text = msgspec.json.format(call, indent=2 if len(call) <= _INDENTED_BYTES else 0).decode()
+    # In pieces, since one long call would hold up the event loop.
+    pieces = (text[start : start + _PIECE] for start in range(0, len(text), _PIECE))
+    return b"".join(visible(piece, keep="\n").encode() for piece in pieces)

@@ -1,0 +1,69 @@
+import re
+from contextlib import suppress
+
+from aiohttp import web
+
+from vigil.errors import Unauthorized
+from vigil.orgs.keys import authenticate
+from vigil.server.console import cookies, sessions
+from vigil.server.console.views.reviews import queue
+from vigil.server.console.visit import (
+    HOME,
+    SIGN_IN,
+    Html,
+    Notice,
+    Outcome,
+    Redirect,
+    Visit,
+    change,
+    page,
+)
+
+_OWN_PAGE = re.compile(r"/console(/[a-z0-9-]+)*(\?[!-~]*)?")
+
+
+@page(SIGN_IN, public=True)
+async def sign_in_page(visit: Visit) -> Outcome:
+    """A link only offers a button, so that a program which previews links cannot use it up."""
+    db, link, invited = visit.services.db, visit.request.query.get("link"), None
+    if link:
+        try:
+            invited = await db.read(sessions.key_of_link, sessions.read_link(visit.services, link))
+        except Unauthorized as refusal:
+            visit.notice = Notice(str(refusal), "bad")
+    if invited is None and visit.request.method == "GET":
+        with suppress(Unauthorized):
+            await db.read(sessions.key_of_session, cookies.get_cookie(visit, cookies.SESSION))
+            return Redirect(_destination(visit))
+    return Html("sign_in.html", invited=invited, link=link, destination=_destination(visit))
+
+
+@change(SIGN_IN, sign_in_page)
+async def sign_in(visit: Visit) -> Outcome:
+    db, link = visit.services.db, None
+    if token := visit.text("link"):
+        link = sessions.read_link(visit.services, token)
+        key = await db.read(sessions.key_of_link, link)
+    else:
+        try:
+            key = await db.read(authenticate, visit.text("key") or "")
+        except Unauthorized:
+            raise Unauthorized("that key is not known here, or it was revoked") from None
+    key.require("read")
+    session = await db.write(sessions.start_session, key, link)
+    response = web.Response(status=303, headers={"Location": _destination(visit)})
+    cookies.set_cookie(visit, response, cookies.SESSION, session, sessions.SESSION_LIFE)
+    return response
+
+
+@change("/console/sign-out", queue)
+async def sign_out(visit: Visit) -> Outcome:
+    await visit.services.db.write(sessions.end_session, visit.key.org_id, visit.session)
+    response = web.Response(status=303, headers={"Location": SIGN_IN})
+    cookies.drop_cookie(visit, response, cookies.SESSION)
+    return response
+
+
+def _destination(visit: Visit) -> str:
+    wanted = visit.request.query.get("next", "")
+    return wanted if _OWN_PAGE.fullmatch(wanted) else HOME
