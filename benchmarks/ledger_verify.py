@@ -38,7 +38,7 @@ def entry(seq: int) -> bytes:
             "action_id": seq,
             "agent_id": "assistant",
             "tool": "get_balance",
-            "args_hash": digest,
+            "args_sha256": digest,
             "gate_status": "pass",
             "bii": 1.0,
             "policy_digest": f"sha256:{digest}",

@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import TypeVar
 
 import msgspec
 
+from vigil.cli.options import read_text
 from vigil.cli.output import print_json, say
 from vigil.errors import Invalid
 from vigil.ledger import checkpoint
@@ -17,12 +17,12 @@ T = TypeVar("T")
 
 
 def load_evidence(
-    checkpoints: Sequence[Path], envelopes: Sequence[Path], key: str | None
+    checkpoints: Sequence[str], envelopes: Sequence[str], key: str | None
 ) -> Evidence:
     return Evidence(
         [note for path in checkpoints for note in _read(path, read_notes)],
         [envelope for path in envelopes for envelope in _read(path, read_envelopes)],
-        None if key is None else _read(Path(key), _key) if os.path.isfile(key) else _key(key),
+        None if key is None else _read(key, _key) if os.path.isfile(key) else _key(key),
     )
 
 
@@ -49,10 +49,9 @@ def _key(text: str) -> str:
     return text.strip()
 
 
-def _read(path: Path, parse: Callable[[str], T]) -> T:
+def _read(path: str, parse: Callable[[str], T]) -> T:
+    text = read_text(path)
     try:
-        return parse(path.read_text(encoding="utf-8-sig"))
-    except UnicodeDecodeError:
-        raise Invalid(f"{path}: not UTF-8 text; save it as UTF-8") from None
+        return parse(text)
     except Invalid as error:
         raise Invalid(f"{path}: {error}") from None

@@ -19,13 +19,14 @@ from vigil.ledger.evidence import Evidence, Mismatch, check_envelope, signed
 
 def entry_pages(api: Api, size: int, advance: Callable[[int], None]) -> Iterator[bytes]:
     """The first `size` entries, one a line."""
-    for after in range(0, size, LARGEST_PAGE):
-        limit = min(LARGEST_PAGE, size - after)
-        items = api.get("/ledger", after=after, limit=limit)["items"]
-        if len(items) != limit:
-            raise Mismatch(f"the server lacks some of entries {after + 1} to {after + limit}")
+    after = 0
+    while after < size:
+        items = api.get("/ledger", after=after, limit=min(LARGEST_PAGE, size - after))["items"]
+        if not items:
+            raise Mismatch(f"the server's checkpoint covers entry {after + 1}, which it lacks")
         yield "".join([item["entry"] + "\n" for item in items]).encode()
-        advance(limit)
+        advance(len(items))
+        after = items[-1]["seq"]
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, BinaryIO
 
 import click
@@ -18,7 +17,7 @@ from vigil.cli.output import (
 )
 from vigil.client.api import Api
 
-_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+_FILE = click.Path(exists=True, dir_okay=False, allow_dash=True)
 _SEQ = click.IntRange(min=1)
 
 
