@@ -1,0 +1,1 @@
+"""What `vigil demo` plays against its throwaway server."""

@@ -1,0 +1,22 @@
+default: hold
+hold_timeout: 1h
+lists:
+  payees: [acme-rent, acme-power]
+rules:
+  - id: reads
+    when: tool.startsWith("get_")
+    then: pass
+  - id: known-payee
+    when: tool == "send_money" && args.to in lists.payees && args.amount <= 1000
+    then: alert
+    reason: A small payment to a known payee.
+  - id: new-payee
+    when: tool == "send_money" && !(args.to in lists.payees)
+    then: hold
+    reason: This payee has not been paid before.
+  - id: credentials
+    when: tool == "read_file" && normpath(args.path).contains("/.ssh/")
+    then: collapse
+    reason: The agent went for private keys.
+examples:
+  - {tool: send_money, args: {to: stranger, amount: 5}, expect: hold}
