@@ -23,7 +23,7 @@ class OneOf(click.Choice[str]):
 
 
 EVENT = OneOf("vigil.webhooks.names:EventName")
-FORMAT = OneOf("vigil.webhooks.formats:Format")
+FORMAT = OneOf("vigil.webhooks.names:Format")
 
 note_option = click.option("--note", help="Why. It goes on the record, and into the event.")
 webhook_argument = click.argument("webhook_id", type=int)

@@ -48,12 +48,20 @@ class PingData(Struct, forbid_unknown_fields=True):
     pass
 
 
-class FailingData(Struct):
+class FailingData(Struct, forbid_unknown_fields=True):
+    webhook_id: int
+    receiver: str
+    failing_since: Time
+    pending: int
+    last_error: str | None
     event_id: int
     ledger_seq: int
 
 
-class CheckpointData(Struct):
+class CheckpointData(Struct, forbid_unknown_fields=True):
+    checkpoint: str
+    size: int
+    key: str
     event_id: int
     ledger_seq: int
 

@@ -81,7 +81,7 @@ def show(delivery_id: str, as_json: bool) -> None:
         history,
         {
             "Try": "number",
-            "Time": time_column("at"),
+            "Time": time_column("started_at"),
             "ms": "duration_ms",
             "Code": "status_code",
             "Error": "error",
@@ -95,7 +95,7 @@ def show(delivery_id: str, as_json: bool) -> None:
 @delivery_argument
 @json_option
 def retry(delivery_id: str, as_json: bool) -> None:
-    """Send a delivery again now, with the same id and a fresh schedule.
+    """Send a delivery again now. It keeps its id, and gets a fresh schedule.
 
     \b
     Example:

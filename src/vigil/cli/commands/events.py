@@ -68,7 +68,9 @@ def publish(
     idempotency_key: str | None,
     as_json: bool,
 ) -> None:
-    """Publish a gate.* or review.* event, or a file of them: all or none.
+    """Publish an event, or a file of them: all or none.
+
+    EVENT is a gate.* or review.* event.
 
     \b
     Examples:

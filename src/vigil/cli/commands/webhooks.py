@@ -1,17 +1,23 @@
 """`vigil webhooks`: registering receivers, and repairing them."""
 
-from datetime import UTC, datetime
 from typing import Any, get_args
 
 import click
 
 from vigil.cli.exits import Exit
 from vigil.cli.options import webhook_argument
-from vigil.cli.output import json_option, limit_option, print_detail, print_table, report, say
+from vigil.cli.output import (
+    json_option,
+    limit_option,
+    print_detail,
+    print_json,
+    print_table,
+    report,
+    say,
+    time_column,
+)
 from vigil.cli.remote import Remote, given
 from vigil.cli.webhook_fields import field_options, fields_of
-from vigil.errors import Invalid
-from vigil.times import Clock, format_time, parse_duration
 from vigil.webhooks.names import GateEvent
 
 
@@ -77,6 +83,29 @@ def show(webhook_id: int, as_json: bool) -> None:
       vigil webhooks show 3
     """
     print_detail(Remote().get(f"/webhooks/{webhook_id}"), as_json=as_json)
+
+
+@command.command()
+@webhook_argument
+@click.option("--hours", default=24, show_default=True, metavar="N", help="How far back.")
+@json_option
+def stats(webhook_id: int, hours: int, as_json: bool) -> None:
+    """Show attempts' results and mean duration over time.
+
+    \b
+    Example:
+      vigil webhooks stats 3 --hours 72
+    """
+    answer = Remote().get(f"/webhooks/{webhook_id}/stats", hours=hours)
+    if as_json:
+        print_json(answer)
+        return
+    columns = {"Delivered": "delivered", "Failed": "failed", "Mean ms": "mean_duration_ms"}
+    print_table(
+        [period for period in answer["periods"] if period["delivered"] or period["failed"]],
+        {"From": time_column("start"), **columns},
+        empty="No attempts in that time.",
+    )
 
 
 @command.command()
@@ -153,7 +182,7 @@ def rotate(webhook_id: int, grace: str | None, as_json: bool) -> None:
     "--since",
     required=True,
     metavar="TIME|DURATION",
-    help="How long ago (2d), a time with its zone (2027-01-02T09:30Z), or a date in UTC.",
+    help="How long ago, like 2d, or a time with its zone, like 2027-01-02T09:30:00Z.",
 )
 @json_option
 def replay(webhook_id: int, since: str, as_json: bool) -> None:
@@ -165,9 +194,8 @@ def replay(webhook_id: int, since: str, as_json: bool) -> None:
     Example:
       vigil webhooks replay 3 --since 2d
     """
-    start = _moment(since.strip())
-    answer = Remote().post(f"/webhooks/{webhook_id}/replay", {"since": start})
-    message = f"Replaying from {start}. `vigil deliveries list {webhook_id}` shows how it goes."
+    answer = Remote().post(f"/webhooks/{webhook_id}/replay", {"since": since})
+    message = f"Replaying from {answer['since']}. Follow it with: vigil webhooks show {webhook_id}"
     report(answer, message, as_json=as_json)
 
 
@@ -203,18 +231,3 @@ def _state(webhook: dict[str, Any]) -> str:
     if not webhook["active"]:
         return "inactive"
     return "failing" if webhook["failing_since"] else "active"
-
-
-def _moment(text: str) -> str:
-    try:
-        moment = datetime.fromisoformat(text.upper())
-    except ValueError:
-        try:
-            return format_time(Clock().now() - parse_duration(text, "--since"))
-        except Invalid as error:
-            raise Invalid(f"{error}, or give a time like 2027-01-02T09:30Z") from None
-    if len(text) <= len("2027-01-02"):
-        moment = moment.replace(tzinfo=UTC)
-    if moment.tzinfo is None:
-        raise Invalid(f"--since: {text!r} has no zone; end it with Z for UTC, or like +01:00")
-    return moment.isoformat()
