@@ -5,7 +5,6 @@ import os
 import socket
 import subprocess
 import sys
-import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
@@ -14,6 +13,7 @@ from http.client import HTTPConnection
 import pytest
 
 from tests.support.node import REPOSITORY, TYPESCRIPT, node_with
+from tests.support.waiting import eventually
 from vigil import sign
 
 EXAMPLES = REPOSITORY / "examples" / "receivers"
@@ -40,9 +40,8 @@ class Example:
         environment = os.environ | {"VIGIL_WEBHOOK_SECRET": secret, "PORT": str(self.port)}
         with subprocess.Popen(self.command(), cwd=self.folder, env=environment) as process:
             try:
-                while not self.listening():
-                    assert process.poll() is None
-                    time.sleep(0.05)
+                eventually(lambda: self.listening() or process.poll() is not None)
+                assert process.returncode is None
                 yield self
             finally:
                 process.kill()
@@ -133,3 +132,16 @@ def test_a_repeat_is_dropped_after_a_restart(framework, tmp_path):
         with example.running():
             assert example.post(body) == 204
     assert example.handled() == [json.loads(body)]
+
+
+@pytest.mark.one_engine
+def test_a_real_servers_delivery_is_handled_once_when_sent_twice(framework, tmp_path, vigil):
+    example = Example(framework, tmp_path)
+    webhook = vigil.webhook(f"http://127.0.0.1:{example.port}/vigil")
+    with example.running(webhook["secret"]):
+        vigil.publish(reason="₹500 🚨")
+        [delivery] = eventually(lambda: vigil.deliveries(webhook, "status=delivered"))
+        vigil.post(f"/deliveries/{delivery['id']}/retry")
+        [again] = eventually(lambda: vigil.deliveries(webhook, "status=delivered"))
+    assert again["attempts"] == 2
+    assert [each["id"] for each in example.handled()] == [delivery["id"]]

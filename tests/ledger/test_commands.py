@@ -70,7 +70,7 @@ def test_a_ledger_rewritten_in_the_database_shows_against_an_earlier_checkpoint(
     vigil.publish()
     Path("held").write_text(ledger("checkpoint"), encoding="utf-8")
     vigil.publish()
-    assert "Entries 1 to 3 are unchanged" in ledger("check --checkpoint held")
+    assert "extends your checkpoint of size 3" in ledger("check --checkpoint held")
 
     vigil.call(vigil.services.db.write, rewrite, 3)
     ledger("export all.jsonl")

@@ -30,13 +30,19 @@ def print_findings(findings: Findings, *, as_json: bool) -> None:
     if as_json:
         print_json(msgspec.to_builtins(findings))
         return
-    say(f"Verified {findings.origin}: {findings.size} entries, signed by {findings.key}")
+    if findings.every_entry_read:
+        say(f"Verified all {findings.size} entries.")
+    else:
+        say(f"Verified the proofs for a tree of {findings.size} entries, without reading them all.")
+    say(f"Key: {findings.key}")
     for restore in findings.restores:
         say(f"Entry {restore.seq} says that a backup was restored at {restore.at}.")
     if findings.envelopes:
         say(f"Envelopes that match their entries: {findings.envelopes}.")
-    if findings.witnessed:
+    if findings.witnessed and findings.every_entry_read:
         say(f"Entries 1 to {findings.witnessed} are unchanged since your checkpoint.")
+    elif findings.witnessed:
+        say(f"The tree extends your checkpoint of size {findings.witnessed}.")
     if findings.witnessed < findings.size:
         say(
             f"Entries {findings.witnessed + 1} to {findings.size} rest on the server's word alone: "

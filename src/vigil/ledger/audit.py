@@ -17,6 +17,7 @@ class Findings:
     witnessed: int  # how many entries the newest checkpoint from outside covers
     checkpoints: int
     envelopes: int
+    every_entry_read: bool = False
     restores: list[Restore] = field(default_factory=list)
 
 
@@ -56,7 +57,8 @@ class Audit:
             witnessed,
             len(self._held),
             len(self._envelopes),
-            found.restores,
+            every_entry_read=True,
+            restores=found.restores,
         )
 
     def _check_length(self, found: Scan) -> None:
