@@ -1,7 +1,84 @@
-"""The server's log."""
+"""The server's log: one line of `key=value` pairs a record. `extra={"fields": …}` adds more."""
 
+import json
 import logging
+import re
+from dataclasses import dataclass
+
+from vigil.times import format_time
+from vigil.webhooks.endpoint import Endpoint
+from vigil.webhooks.queue import Claim
+from vigil.webhooks.results import Attempt
+
+log = logging.getLogger("vigil.webhooks")
+
+_BARE = re.compile(r"[\w./:@+-]+", re.ASCII)
+_QUIET_SECONDS = 60
+
+
+class _Logfmt(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        fields = {
+            "time": format_time(int(record.created * 1000)),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "msg": record.getMessage(),
+            **getattr(record, "fields", {}),
+        }
+        if record.exc_info:
+            fields["traceback"] = self.formatException(record.exc_info)
+        return " ".join(f"{name}={_quoted(str(value))}" for name, value in fields.items())
+
+
+def _quoted(text: str) -> str:
+    return text if _BARE.fullmatch(text) else json.dumps(text)
 
 
 def configure_logging() -> None:
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Logfmt())
+    logging.basicConfig(level=logging.INFO, handlers=[handler])
+
+
+@dataclass(slots=True)
+class _Trouble:
+    quiet_until: float = 0
+    failures: int = 0  # since the last line
+    dead: int = 0
+    told_of_recovery: bool = False
+
+
+class AttemptLog:
+    """However many attempts fail, a webhook logs one failure and one recovery a minute."""
+
+    def __init__(self, most_failures: int) -> None:
+        self._most_failures = most_failures
+        self._troubles: dict[int, _Trouble] = {}
+
+    def observe(self, endpoint: Endpoint, claim: Claim, attempt: Attempt) -> None:
+        trouble = self._troubles.get(endpoint.id)
+        if attempt.error is None:
+            if trouble and not trouble.told_of_recovery:
+                trouble.told_of_recovery = True
+                _write(logging.INFO, "webhook recovered", endpoint, trouble)
+            return
+        trouble = trouble or self._troubles.setdefault(endpoint.id, _Trouble())
+        trouble.failures += 1
+        trouble.dead += claim.failures + 1 >= self._most_failures
+        if attempt.ended >= trouble.quiet_until:
+            trouble.quiet_until, trouble.told_of_recovery = attempt.ended + _QUIET_SECONDS, False
+            last = {"delivery_id": claim.id, "event": claim.event.name, "error": attempt.error}
+            _write(logging.WARNING, "delivery failed", endpoint, trouble, **last)
+
+
+def _write(level: int, message: str, endpoint: Endpoint, trouble: _Trouble, **more: str) -> None:
+    fields = {
+        "org": endpoint.org,
+        "webhook_id": endpoint.id,
+        "receiver": endpoint.target.receiver,
+        "failures": trouble.failures,
+        "dead": trouble.dead,
+        **more,
+    }
+    log.log(level, message, extra={"fields": fields})
+    trouble.failures = trouble.dead = 0

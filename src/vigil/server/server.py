@@ -20,6 +20,8 @@ from vigil.server import chores
 from vigil.server.api import MAX_BODY_BYTES, add_api
 from vigil.server.console import add_console
 from vigil.server.discovery import declared_in
+from vigil.server.logs import AttemptLog
+from vigil.server.metrics import Meters
 from vigil.server.services import Services
 from vigil.server.settings import Settings
 from vigil.times import SECOND, Clock
@@ -57,17 +59,23 @@ async def running_server(
         store = await asyncio.to_thread(open_store, engine, settings.master_key)
         db = Database(store)
         stack.push_async_callback(db.close)
+        public_url = settings.public_url or url
         sender = Sender(
-            settings.allowed_networks, settings.delivery_timeout / SECOND, clock, resolver
+            settings.allowed_networks,
+            settings.delivery_timeout / SECOND,
+            clock,
+            resolver,
+            public_url=public_url,
+            proxy=settings.proxy,
         )
         stack.push_async_callback(sender.close)
         gate = Gate(db)
         stack.push_async_callback(gate.close)
         dispatcher = Dispatcher(db, sender, settings.retry_schedule)
         stack.push_async_callback(dispatcher.drain)
-        services = Services(
-            settings, settings.public_url or url, clock, db, gate, sender, dispatcher
-        )
+        services = Services(settings, public_url, clock, db, gate, sender, dispatcher)
+        attempt_log = AttemptLog(len(settings.retry_schedule) + 1)
+        dispatcher.observers += [services.extras[Meters].observe, attempt_log.observe]
         runner = _runner(services)
         with store.direct(write=True) as tx:
             first_key = create_first_org(tx, settings.org, settings.admin_key)

@@ -1,10 +1,19 @@
 """The bytes that each format sends."""
 
-import msgspec
+import html
+import re
+from typing import Any
+
+from msgspec import Raw
+from msgspec.json import encode
 
 from vigil.times import format_time
+from vigil.webhooks.endpoint import Endpoint
 from vigil.webhooks.event import Event
-from vigil.webhooks.names import Format
+from vigil.webhooks.notices import describe, shorten
+
+_AWAITING = ("gate.hold", "review.escalated")
+_VERDICTS = ("review.released", "review.rejected")
 
 
 def envelope(delivery_id: str, org: str, event: Event) -> bytes:
@@ -16,16 +25,80 @@ def envelope(delivery_id: str, org: str, event: Event) -> bytes:
     return b"%b%b}" % (start.encode(), event.data)
 
 
-def render(format: Format, delivery_id: str, org: str, event: Event) -> bytes:
-    wrapped = envelope(delivery_id, org, event)
-    if format == "json":
-        return wrapped
-    if format == "splunk_hec":
-        return b'{"event":%b,"sourcetype":"vigil","time":%.3f}' % (wrapped, event.created_at / 1000)
-    item = {
+def render(endpoint: Endpoint, delivery_id: str, event: Event, public_url: str) -> bytes:
+    wrapped = envelope(delivery_id, endpoint.org, event)
+    match endpoint.config.format:
+        case "json":
+            return wrapped
+        case "splunk_hec":
+            seconds = event.created_at / 1000
+            return b'{"event":%b,"sourcetype":"vigil","time":%.3f}' % (wrapped, seconds)
+        case "datadog":
+            return encode([_datadog(endpoint.org, event, wrapped)])
+        case "slack":
+            return encode(_slack(endpoint.org, event, public_url))
+        case "pagerduty":
+            return encode(_pagerduty(endpoint, delivery_id, event, wrapped, public_url))
+
+
+def _datadog(org: str, event: Event, wrapped: bytes) -> dict[str, Any]:
+    return {
         "ddsource": "vigil",
         "ddtags": f"event:{event.name},org:{org}",
-        "message": f"VIGIL {event.name}",
-        "vigil": msgspec.Raw(wrapped),
+        "message": shorten(describe(event).line, 1024),
+        "vigil": Raw(wrapped),
     }
-    return msgspec.json.encode([item])
+
+
+def _slack(org: str, event: Event, public_url: str) -> dict[str, Any]:
+    """Users' text goes only where Slack reads no markup."""
+    notice = describe(event)
+    label = "Review" if event.name in _AWAITING and "/actions/" in notice.page else "Open in VIGIL"
+    link = f"*<{html.escape(public_url + notice.page, quote=False)}|{label}>*"
+    facts = [f"Org {org}", *notice.facts]
+    blocks: list[dict[str, Any]] = [
+        {"type": "header", "text": _plain(notice.heading, 150)},
+        {"type": "context", "elements": [_plain(fact, 300) for fact in facts]},
+        {"type": "section", "text": {"type": "mrkdwn", "text": link, "verbatim": True}},
+    ]
+    if notice.detail.strip():
+        blocks.insert(1, {"type": "section", "text": _plain(notice.detail, 3000)})
+    return {
+        "text": _escaped(notice.line, 300),  # the notification
+        "mrkdwn": False,
+        "unfurl_links": False,
+        "unfurl_media": False,
+        "blocks": blocks,
+    }
+
+
+def _plain(text: str, most: int) -> dict[str, Any]:
+    return {"type": "plain_text", "text": _escaped(text, most), "emoji": False}
+
+
+def _escaped(text: str, most: int) -> str:
+    return re.sub(r"&[a-z]*…\Z", "…", shorten(html.escape(text, quote=False), most))
+
+
+def _pagerduty(
+    endpoint: Endpoint, delivery_id: str, event: Event, wrapped: bytes, public_url: str
+) -> dict[str, Any]:
+    notice = describe(event)
+    case = notice.case if event.name in _AWAITING + _VERDICTS else None
+    return {
+        **({"routing_key": endpoint.config.token} if endpoint.config.token else {}),
+        "event_action": "resolve" if event.name in _VERDICTS else "trigger",
+        "dedup_key": f"vigil/{endpoint.org}/{case or delivery_id}",
+        "payload": {
+            "summary": shorten(notice.line, 1024),
+            "source": shorten(notice.subject or "vigil", 255),
+            "severity": notice.severity,
+            "timestamp": format_time(event.created_at),
+            "group": endpoint.org,
+            "class": event.name,
+            "custom_details": Raw(wrapped),
+        },
+        "client": "VIGIL",
+        "client_url": public_url + notice.page,
+        "links": [{"href": public_url + notice.page, "text": "Open in VIGIL"}],
+    }

@@ -1,9 +1,12 @@
+import time
+
 from vigil.gate import actions, reviews
 from vigil.gate.actions import ActionQuery, ActionView
 from vigil.gate.decide import Decision
 from vigil.gate.gate import NewAction
 from vigil.gate.reviews import NewReview
 from vigil.pages import Page
+from vigil.server.metrics import Meters
 from vigil.server.routing import Context, route
 
 
@@ -11,7 +14,11 @@ from vigil.server.routing import Context, route
 async def submit_action(ctx: Context, body: NewAction) -> Decision:
     """Judges a tool call. Run it only if `allowed` is true."""
     idempotency_key = ctx.request.headers.get("Idempotency-Key")
-    return await ctx.services.gate.submit(ctx.key, body, idempotency_key)
+    started = time.monotonic()
+    decision = await ctx.services.gate.submit(ctx.key, body, idempotency_key)
+    if not (body.wait and decision.review):  # a reviewer's time is not the gate's
+        ctx.services.extras[Meters].decisions[ctx.key.org_id].add(time.monotonic() - started)
+    return decision
 
 
 @route("GET", "/actions", "read", "agent")

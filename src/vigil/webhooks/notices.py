@@ -1,0 +1,85 @@
+"""An event in words, for the formats that people read. Every field is plain text."""
+
+import hashlib
+
+import msgspec
+from msgspec import Raw, Struct
+
+from vigil.visible import visible
+from vigil.webhooks.event import Event
+
+_LONGEST_TEXT = 3000
+_TITLES = {
+    "gate.hold": ("Held for review", "warning"),
+    "gate.alert": ("Allowed, with an alert", "warning"),
+    "gate.collapse": ("Agent collapsed", "critical"),
+    "review.released": ("Released", "info"),
+    "review.rejected": ("Rejected", "info"),
+    "review.escalated": ("Escalated, needs another reviewer", "error"),
+}
+_DENIED = ("Denied", "error")
+_FACTS = {"reviewer": "Reviewer", "action_id": "Action", "bii": "BII", "source": "Published by"}
+
+_decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+_decode_text = msgspec.json.Decoder(str).decode
+
+
+class Notice(Struct):
+    title: str
+    severity: str = "info"
+    subject: str = ""  # the agent or the webhook
+    detail: str = ""
+    facts: list[str] = []
+    page: str = "/console"
+    case: str | None = None  # what a hold and its verdict have in common
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title}: {self.subject}" if self.subject else self.title
+
+    @property
+    def line(self) -> str:
+        text = f"{self.heading} – {self.detail}" if self.detail else self.heading  # noqa: RUF001
+        return text.replace("\n", " ")
+
+
+def describe(event: Event) -> Notice:
+    fields = _decode_fields(event.data)
+
+    def text(name: str) -> str:
+        raw = bytes(fields.get(name, b"null"))
+        if not raw.startswith(b'"'):
+            return "" if raw == b"null" else raw[:_LONGEST_TEXT].decode(errors="replace")
+        value = _decode_text(raw)[: _LONGEST_TEXT + 1]
+        plain = value.isascii() and value.isprintable()
+        return value if plain else visible(value.replace("\r\n", "\n"), keep="\n")
+
+    if event.name == "ping":
+        return Notice("Test message", detail="This webhook works.")
+    if event.name == "ledger.checkpoint":
+        return Notice("Ledger checkpoint", detail=text("checkpoint"))
+    if event.name == "webhook.failing":
+        return Notice(
+            "Webhook failing",
+            "error",
+            text("receiver"),
+            text("last_error"),
+            [f"Since {text('failing_since')}", f"{text('pending')} waiting"],
+            f"/console/webhooks/{text('webhook_id')}",
+        )
+    title, severity = _DENIED if text("gate_status") == "deny" else _TITLES[event.name]
+    facts = [f"{label} {value}" for name, label in _FACTS.items() if (value := text(name))]
+    notice = Notice(title, severity, text("agent_id"), text("reason"), facts)
+    action = text("action_id")
+    if "source" not in fields:
+        notice.page, notice.case = f"/console/actions/{action}", f"action/{action}"
+    elif action:  # another gate's number, which must not open or resolve one of VIGIL's own
+        identity = msgspec.json.encode([notice.subject, action])
+        notice.case = f"published/{hashlib.sha256(identity).hexdigest()}"
+    return notice
+
+
+def shorten(text: str, most: int) -> str:
+    """Receivers count bytes, characters or UTF-16 units; bytes are never the fewest."""
+    data = text.encode()
+    return text if len(data) <= most else data[: most - 3].decode(errors="ignore") + "…"
