@@ -47,12 +47,18 @@ class Connection(Protocol):
     def rollback(self) -> None:
         """Never fails."""
 
+    def needs_upkeep(self) -> bool: ...
+
+    def upkeep(self) -> None:
+        """Slow work between write transactions. Never fails."""
+
     def close(self) -> None: ...
 
 
 class Engine(Protocol):
     name: str
     for_update: str
+    in_process: bool
 
     def connect(self) -> Connection:
         """The database is first reached by `begin`."""

@@ -46,6 +46,7 @@ _DATABASE_FAULTS = (psycopg.OperationalError, psycopg.InternalError, psycopg.Int
 class Postgres:
     name = "postgres"
     for_update = "FOR UPDATE"
+    in_process = False
 
     def __init__(self, url: str, clock: Clock) -> None:
         try:
@@ -106,6 +107,12 @@ class PostgresConnection:
             self._run("ROLLBACK", ())
         except Unavailable:
             self.close()
+
+    def needs_upkeep(self) -> bool:
+        return False
+
+    def upkeep(self) -> None:
+        """PostgreSQL does its own."""
 
     def close(self) -> None:
         if self._cursor:

@@ -39,6 +39,7 @@ _STORAGE_FAULTS = (
 class Sqlite:
     name = "sqlite"
     for_update = ""  # BEGIN IMMEDIATE already shuts out every other writer
+    in_process = True
 
     def __init__(self, data_dir: Path, clock: Clock) -> None:
         self.path = data_dir / DATABASE_FILE
@@ -83,8 +84,6 @@ class SqliteConnection:
         self._next_log_reset = 0.0
 
     def begin(self, *, write: bool) -> int:
-        if self._log_pages >= _CHECKPOINT_PAGES:
-            self._checkpoint()
         self.query("BEGIN IMMEDIATE" if write else "BEGIN", ())
         return self._clock.now()
 
@@ -147,7 +146,10 @@ class SqliteConnection:
         self._log_pages = pages
         return apsw.SQLITE_OK
 
-    def _checkpoint(self) -> None:
+    def needs_upkeep(self) -> bool:
+        return self._log_pages >= _CHECKPOINT_PAGES
+
+    def upkeep(self) -> None:
         pages, self._log_pages = self._log_pages, 0
         with suppress(Unavailable):  # the write that follows reports a lasting fault
             self.query("PRAGMA wal_checkpoint(PASSIVE)", ())

@@ -25,14 +25,11 @@ class Store:
 
     @contextmanager
     def transaction(self, connection: Connection, *, write: bool) -> Iterator[Tx]:
-        try:
+        with rolled_back_on_error(connection):
             tx = self.begin(connection, write=write)
             yield tx
             tx.finish()
             connection.commit()
-        except BaseException:
-            connection.rollback()
-            raise
 
     @contextmanager
     def direct(self, *, write: bool) -> Iterator[Tx]:
@@ -42,6 +39,15 @@ class Store:
             self.transaction(connection, write=write) as tx,
         ):
             yield tx
+
+
+@contextmanager
+def rolled_back_on_error(connection: Connection) -> Iterator[None]:
+    try:
+        yield
+    except BaseException:
+        connection.rollback()
+        raise
 
 
 def choose_engine(data_dir: Path, database_url: str | None, clock: Clock) -> Engine:

@@ -6,13 +6,15 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
-from vigil.db.store import Store
+from vigil.db.store import Store, rolled_back_on_error
 from vigil.db.tx import Tx
 from vigil.errors import Unavailable
 
 log = logging.getLogger("vigil.db")
+
+T = TypeVar("T")
 
 # Handles one org's items, with one result each. An exception as a result refuses that item
 # alone, which must then have written nothing. Once `tx.full`, it may leave the rest for later.
@@ -74,7 +76,10 @@ class Writer:
     async def _drain(self) -> None:
         try:
             while self._grouped or self._alone:
-                await self._commit(self._take(self._grouped, _LARGEST_GROUP))
+                group = self._take(self._grouped, _LARGEST_GROUP)
+                # A second thread would fight the loop for the interpreter at every statement, so
+                # where statements do not wait on a network, only the sync is handed to it.
+                await self._commit(group, on_loop=self._store.engine.in_process)
                 await self._commit(self._take(self._alone, 1))
         finally:
             self._draining = None
@@ -84,12 +89,16 @@ class Writer:
         self._waiting_bytes -= sum(job.size for job in jobs)
         return jobs
 
-    async def _commit(self, jobs: list[Job]) -> None:
+    async def _commit(self, jobs: list[Job], *, on_loop: bool = False) -> None:
         jobs = [job for job in jobs if not job.answer.done()]
         if not jobs:
             return
         try:
-            applied = await self._in_thread(jobs)
+            if on_loop:
+                applied = self._apply(jobs)
+                await self._in_thread(jobs, self._finish)
+            else:
+                applied = await self._in_thread(jobs, lambda: self._apply_and_finish(jobs))
         except Unavailable as fault:
             # If it struck the commit itself, the outcome is unknown: never run the work again.
             log.error("a write failed: %s", fault.__cause__ or fault)
@@ -102,8 +111,10 @@ class Writer:
                 await self._commit([job])
         else:
             self._answer(applied)
+            if self._connection.needs_upkeep():
+                await self._in_thread([], self._connection.upkeep)
 
-    async def _in_thread(self, jobs: list[Job]) -> _Applied:
+    async def _in_thread(self, jobs: list[Job], step: Callable[[], T]) -> T:
         watchdog: asyncio.TimerHandle
 
         def give_up() -> None:
@@ -113,22 +124,33 @@ class Writer:
 
         watchdog = self._loop.call_later(_STUCK_SECONDS, give_up)
         try:
-            return await self._loop.run_in_executor(self._thread, self._apply, jobs)
+            return await self._loop.run_in_executor(self._thread, step)
         finally:
             watchdog.cancel()
+
+    def _apply_and_finish(self, jobs: list[Job]) -> _Applied:
+        applied = self._apply(jobs)
+        self._finish()
+        return applied
 
     def _apply(self, jobs: list[Job]) -> _Applied:
         groups: dict[tuple[int, Operation], list[Job]] = {}
         # Orgs are locked in the order of their ids, so that nodes cannot deadlock.
         for job in sorted(jobs, key=lambda job: job.org_id):
             groups.setdefault((job.org_id, job.operation), []).append(job)
-        with self._store.transaction(self._connection, write=True) as tx:
+        with rolled_back_on_error(self._connection):
+            tx = self._store.begin(self._connection, write=True)
             applied = _Applied([], [], tx.notices)
             for (org_id, operation), group in groups.items():
                 results = operation(tx, org_id, [job.item for job in group])
                 applied.results += zip(group, results, strict=False)
                 applied.left += group[len(results) :]
+            tx.finish()
         return applied
+
+    def _finish(self) -> None:
+        with rolled_back_on_error(self._connection):
+            self._connection.commit()
 
     def _answer(self, applied: _Applied) -> None:
         for notice in applied.notices:
