@@ -18,6 +18,7 @@ class Bulk:
         self.types = dict(column.split() for column in columns.split(","))
         self.names = ", ".join(self.types)
         self.sql = sql
+        self.returns_rows = sql.startswith("SELECT") or "RETURNING" in sql
 
 
 def insert_into(table: str, columns: str, on_conflict: str = "") -> Bulk:
@@ -34,6 +35,9 @@ class Connection(Protocol):
         """Returns the database's time."""
 
     def query(self, sql: str, params: Params) -> list[Row]: ...
+
+    def run(self, sql: str, params: Params) -> None:
+        """In order, but perhaps not before the next query or the commit, which reports a fault."""
 
     def bulk(self, statement: Bulk, rows: Sequence[Params], params: Params) -> list[Row]: ...
 

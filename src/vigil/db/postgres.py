@@ -4,11 +4,13 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import count
 
 import msgspec
 import psycopg
+from psycopg.adapt import Transformer
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.errors import error_from_result
+from psycopg.pq import ExecStatus
 from psycopg.types.string import TextLoader
 
 from vigil.db.engine import Bulk, Params, Row
@@ -17,12 +19,13 @@ from vigil.times import Clock
 
 _CONNECTION_DEFAULTS = {
     "application_name": "vigil",
-    "client_encoding": "utf8",
     "connect_timeout": "3",
     "keepalives_idle": "5",
     "keepalives_interval": "2",
     "tcp_user_timeout": "10000",
 }
+_MOST_UNSENT_BYTES = 4 * 2**20
+_LOST = "the connection to the database was lost"
 _SCHEMA_LOCK = 0x564947494C  # "VIGIL"
 
 # Every statement is meant to use an index, whatever the statistics say of a queue just emptied.
@@ -31,7 +34,7 @@ SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint,
     set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
     set_config('jit', 'off', true)
 """
-_BEGIN_READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_START}"
+_BEGIN_READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_START}".encode()
 # The idle limit frees the locks of a node that froze. A commit must reach the disk even where
 # the cluster's default says that it need not.
 _BEGIN_WRITE = f"""BEGIN ISOLATION LEVEL READ COMMITTED; {_START},
@@ -39,8 +42,8 @@ _BEGIN_WRITE = f"""BEGIN ISOLATION LEVEL READ COMMITTED; {_START},
     set_config('lock_timeout', '10s', true),
     CASE current_setting('synchronous_commit')
         WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END
-"""
-_DATABASE_FAULTS = (psycopg.OperationalError, psycopg.InternalError, psycopg.InterfaceError)
+""".encode()
+_DATABASE_FAULTS = (psycopg.OperationalError, psycopg.InternalError)
 
 
 class Postgres:
@@ -55,7 +58,8 @@ class Postgres:
             raise Invalid(
                 "--database-url: write it like postgresql://user:password@host:5432/database"
             ) from None
-        self.conninfo = psycopg.conninfo.make_conninfo("", **(_CONNECTION_DEFAULTS | given))
+        options = _CONNECTION_DEFAULTS | given | {"client_encoding": "utf8"}
+        self.conninfo = psycopg.conninfo.make_conninfo("", **options)
         self._clock = clock
 
     def connect(self) -> "PostgresConnection":
@@ -66,13 +70,22 @@ class Postgres:
 
 
 class PostgresConnection:
+    """Statements whose rows nobody needs travel with the next query or the commit.
+
+    Each trip is one blocking libpq call. psycopg's cursors let go of the interpreter several
+    times a statement, and under load each time costs a wait for the event loop.
+    """
+
     def __init__(self, conninfo: str, clock: Clock) -> None:
         self._conninfo = conninfo
         self._clock = clock
-        self._cursor: psycopg.RawCursor[Row] | None = None
+        self._opened: psycopg.Connection[Row] | None = None
+        self._adapter = Transformer()
+        self._unsent: list[bytes] = []
+        self._unsent_bytes = 0
 
     def begin(self, *, write: bool) -> int:
-        if self._cursor:
+        if self._opened:
             with suppress(Unavailable):  # the connection died while idle, and nothing has run yet
                 return self._start(write)
             self.close()
@@ -80,31 +93,41 @@ class PostgresConnection:
         return self._start(write)
 
     def query(self, sql: str, params: Params) -> list[Row]:
-        return self._run(_numbered(sql), params)
+        return self._trip(self._bound(sql, params))
+
+    def run(self, sql: str, params: Params) -> None:
+        self._unsent.append(self._bound(sql, params))
+        self._unsent_bytes += len(self._unsent[-1])
+        if self._unsent_bytes > _MOST_UNSENT_BYTES:
+            self._trip(b"")
 
     def bulk(self, statement: Bulk, rows: Sequence[Params], params: Params) -> list[Row]:
-        return self._run(_with_json(statement), (msgspec.json.encode(rows).decode(), *params))
+        bound = (_with_json(statement), (msgspec.json.encode(rows).decode(), *params))
+        if statement.returns_rows:
+            return self.query(*bound)
+        self.run(*bound)
+        return []
 
     def lock_schema(self) -> bool:
-        self._run(f"SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})", ())
+        self.run(f"SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})", ())
         # The catalog is read as a table: a cached look-up could miss what the lock waited for.
         return bool(
-            self._run(
-                "SELECT 1 FROM pg_tables "
-                "WHERE tablename = 'vigil_meta' AND schemaname = ANY(current_schemas(false))",
-                (),
+            self._trip(
+                b"SELECT 1 FROM pg_tables "
+                b"WHERE tablename = 'vigil_meta' AND schemaname = ANY(current_schemas(false))"
             )
         )
 
     def script(self, ddl: str) -> None:
-        self._run(re.sub(r"/\* postgres: (.*?) \*/", r"\1", ddl, flags=re.DOTALL), ())
+        self._trip(re.sub(r"/\* postgres: (.*?) \*/", r"\1", ddl, flags=re.DOTALL).encode())
 
     def commit(self) -> None:
-        self._run("COMMIT", ())
+        self._trip(b"COMMIT")
 
     def rollback(self) -> None:
+        self._unsent.clear()
         try:
-            self._run("ROLLBACK", ())
+            self._trip(b"ROLLBACK")
         except Unavailable:
             self.close()
 
@@ -115,51 +138,68 @@ class PostgresConnection:
         """PostgreSQL does its own."""
 
     def close(self) -> None:
-        if self._cursor:
-            self._cursor.connection.close()
-            self._cursor = None
+        if self._opened:
+            self._opened.close()
+            self._opened = None
 
     def _open(self) -> None:
         try:
-            connection = psycopg.connect(self._conninfo, autocommit=True, prepare_threshold=None)
+            self._opened = psycopg.connect(self._conninfo, autocommit=True)
         except psycopg.OperationalError as error:
             raise Unavailable("the database cannot be reached") from error
-        connection.adapters.register_loader("uuid", TextLoader)
-        self._cursor = psycopg.RawCursor(connection)
+        self._opened.adapters.register_loader("uuid", TextLoader)
+        self._adapter = Transformer(self._opened)
 
     def _start(self, write: bool) -> int:
-        now: int = self._run(_BEGIN_WRITE if write else _BEGIN_READ, ())[0][0]
+        now: int = self._trip(_BEGIN_WRITE if write else _BEGIN_READ)[0][0]
         return now + self._clock.offset
 
-    def _run(self, sql: str, params: Params) -> list[Row]:
-        """Returns the rows of the last statement."""
-        if self._cursor is None:
-            raise Unavailable("the connection to the database was lost")
+    def _bound(self, sql: str, params: Params) -> bytes:
+        """psycopg quotes the values, since a message with several statements takes no parameters."""
         try:
-            cursor = self._cursor.execute(sql.encode(), params or None)
-            while cursor.nextset():
-                pass
-            return cursor.fetchall() if cursor.pgresult and cursor.pgresult.ntuples else []
-        except _DATABASE_FAULTS as error:
-            raise Unavailable(f"the database cannot be used ({type(error).__name__})") from error
+            return _template(sql) % tuple(map(self._literal, params))
+        except psycopg.OperationalError as error:
+            raise Unavailable(_LOST) from error
+
+    def _literal(self, value: object) -> bytes:
+        return b"NULL" if value is None else self._adapter.as_literal(value)
+
+    def _trip(self, last: bytes) -> list[Row]:
+        """Returns the rows of the last statement."""
+        message = b";".join([*self._unsent, last])
+        self._unsent, self._unsent_bytes = [], 0
+        if self._opened is None:
+            raise Unavailable(_LOST)
+        try:
+            result = self._opened.pgconn.exec_(message)
+            if result.status == ExecStatus.FATAL_ERROR:
+                raise error_from_result(result)
+        except psycopg.Error as error:
+            if error.sqlstate is None or isinstance(error, _DATABASE_FAULTS):
+                name = type(error).__name__
+                raise Unavailable(f"the database cannot be used ({name})") from error
+            raise
+        if not result.ntuples:
+            return []
+        self._adapter.set_pgresult(result)
+        return self._adapter.load_rows(0, result.ntuples, tuple)
 
 
 @lru_cache(maxsize=1024)
-def _numbered(sql: str) -> str:
-    numbers = count(1)
-    return re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
+def _template(sql: str) -> bytes:
+    return sql.replace("%", "%%").replace("?", "%b").encode()
 
 
 @lru_cache(maxsize=256)
 def _with_json(statement: Bulk) -> str:
-    """One JSON parameter carries all rows: far cheaper, on both sides, than one per value."""
+    """One JSON value carries all rows: far cheaper, on both sides, than one value each."""
     columns = ", ".join(
         f"decode(r->>{place}, 'base64')" if kind == "bytea" else f"(r->>{place})::{kind}"
         for place, kind in enumerate(statement.types.values())
     )
     # As a join, the planner might scan the table instead of looking each key up.
     sql = re.sub(r"IN \((SELECT \w+ FROM batch)\)", r"= ANY(ARRAY(\1))", statement.sql)
-    return _numbered(
+    return (
         f"WITH batch({statement.names}) AS "
         f"(SELECT {columns} FROM jsonb_array_elements(?::jsonb) r) {sql}"
     )

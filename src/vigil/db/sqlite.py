@@ -93,6 +93,9 @@ class SqliteConnection:
         except _STORAGE_FAULTS as error:
             raise Unavailable(f"the database cannot be used: {error}") from error
 
+    def run(self, sql: str, params: Params) -> None:
+        self.query(sql, params)
+
     def bulk(self, statement: Bulk, rows: Sequence[Params], params: Params) -> list[Row]:
         found: list[Row] = []
         done = 0

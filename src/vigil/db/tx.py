@@ -48,7 +48,8 @@ class Tx:
         return self.load >= _FULL_LOAD
 
     def run(self, sql: str, *params: Any) -> None:
-        self.all(sql, *params)
+        self._flush()
+        self._connection.run(sql, params)
 
     def all(self, sql: str, *params: Any) -> list[Row]:
         self._flush()
