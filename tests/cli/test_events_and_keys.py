@@ -33,6 +33,10 @@ def test_a_file_is_published_once_and_listed_across_pages(cli):
     assert len(cli("events", "list", "--limit", 1001).stdout.splitlines()) == 1002
 
 
+def test_an_empty_file_says_so(cli):
+    assert "empty" in cli("events", "publish", "--file", "-", input="", code=3).stderr
+
+
 def test_a_file_over_the_limit_says_so(cli):
     result = cli("events", "publish", "--file", "-", input=BATCH * 400, code=3)
     assert "over 2 MiB" in result.stderr

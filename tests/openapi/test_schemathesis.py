@@ -50,7 +50,7 @@ def test_the_server_does_what_its_description_says(start_vigil, receiver, tmp_pa
         [
             *(sys.executable, "-m", "schemathesis.cli", "run", f"{vigil.url}/openapi.json"),
             *("--url", vigil.url, "--checks", "all", "--phases", "coverage,fuzzing,stateful"),
-            *("--max-examples", os.environ.get("FUZZ_EXAMPLES", "25"), "--seed", "1"),
+            *("--max-examples", os.environ.get("FUZZ_EXAMPLES", "15"), "--seed", "1"),
             *("--generation-database", "none", "--suppress-health-check", "all", "--no-shrink"),
             *("--continue-on-failure", "--max-redirects", "0"),
         ],

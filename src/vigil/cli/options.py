@@ -1,6 +1,7 @@
 """Kinds of value that several commands take."""
 
 import os
+from collections.abc import Callable
 from functools import cached_property
 from pkgutil import resolve_name
 from typing import Any, get_args
@@ -8,6 +9,7 @@ from typing import Any, get_args
 import click
 
 from vigil.errors import Invalid, Refusal
+from vigil.webhooks.names import EVENT_NAMES
 
 
 class OneOf(click.Choice[str]):
@@ -22,11 +24,21 @@ class OneOf(click.Choice[str]):
         return (*self._more, *get_args(resolve_name(self._literal)))
 
 
-EVENT = OneOf("vigil.webhooks.names:EventName")
 FORMAT = OneOf("vigil.webhooks.names:Format")
 
 note_option = click.option("--note", help="Why. It goes on the record, and into the event.")
 webhook_argument = click.argument("webhook_id", type=int)
+
+
+def event_option(purpose: str, *, multiple: bool = False) -> Callable[[Callable[..., None]], Any]:
+    return click.option(
+        "--event",
+        "events" if multiple else "event",
+        multiple=multiple,
+        type=click.Choice(EVENT_NAMES),
+        metavar="EVENT",
+        help=f"{purpose}: {', '.join(EVENT_NAMES)}.{' Repeatable.' if multiple else ''}",
+    )
 
 
 def read_text(path: str) -> str:

@@ -5,12 +5,12 @@ from typing import Any
 
 import click
 
-from vigil.cli.options import EVENT, FORMAT, indirect, read_text
+from vigil.cli.options import FORMAT, event_option, indirect, read_text
 from vigil.cli.remote import given
 
 _OPTIONS = [
-    click.option("--event", "events", multiple=True, type=EVENT, help="What to send. Repeatable."),
-    click.option("--format", type=FORMAT, help="The body's shape; json at first."),
+    event_option("What to send", multiple=True),
+    click.option("--format", type=FORMAT, help="The body's shape. A new webhook's is json."),
     click.option("--description", help="What it is for."),
     click.option("--token", metavar="SECRET", help="The receiver's own credential."),
     click.option(
@@ -26,7 +26,10 @@ _OPTIONS = [
         "--agent", "agents", multiple=True, metavar="GLOB", help="Only these agents'. Repeatable."
     ),
     click.option(
-        "--max-concurrency", type=int, metavar="N", help="Most requests at once; 64 at first."
+        "--max-concurrency",
+        type=int,
+        metavar="N",
+        help="Most requests at once. A new webhook's is 64.",
     ),
 ]
 

@@ -2,7 +2,7 @@
 
 import click
 
-from vigil.cli.options import EVENT, OneOf, webhook_argument
+from vigil.cli.options import OneOf, event_option, webhook_argument
 from vigil.cli.output import (
     json_option,
     limit_option,
@@ -31,7 +31,7 @@ def command() -> None:
 @command.command("list")
 @webhook_argument
 @click.option("--status", type=OneOf("vigil.webhooks.names:Status"), help="Only in this state.")
-@click.option("--event", type=EVENT, help="Only for events of this name.")
+@event_option("Only for this one")
 @limit_option
 @json_option
 def list_deliveries(

@@ -4,9 +4,10 @@ from typing import BinaryIO
 
 import click
 
-from vigil.cli.options import EVENT, OneOf, json_object
+from vigil.cli.options import OneOf, event_option, json_object
 from vigil.cli.output import json_option, limit_option, print_table, report, time_column
 from vigil.cli.remote import Remote, given
+from vigil.errors import Invalid
 
 
 @click.group("events")
@@ -20,7 +21,7 @@ def command() -> None:
 
 
 @command.command("list")
-@click.option("--event", type=EVENT, help="Only events of this name.")
+@event_option("Only this one")
 @limit_option
 @json_option
 def list_events(event: str | None, limit: int, as_json: bool) -> None:
@@ -79,7 +80,8 @@ def publish(
     """
     body: object
     if file and (event, agent, reason, data) == (None,) * 4:
-        body = file.read()
+        if not (body := file.read()):
+            raise Invalid("--file: it is empty")
     elif event and not file:
         fields = json_object(data, "--data") | given(agent_id=agent, reason=reason)
         if "agent_id" not in fields:

@@ -1,27 +1,25 @@
 """`vigil listen`: a receiver in the terminal."""
 
-from typing import get_args
-
 import click
 
-from vigil.cli.options import EVENT, FORMAT
+from vigil.cli.options import FORMAT, event_option
 from vigil.cli.remote import given
-from vigil.webhooks.names import EventName
+from vigil.webhooks.names import EVENT_NAMES
 
 
 @click.command("listen")
-@click.option(
-    "--event", "events", multiple=True, type=EVENT, help="Repeatable.  [default: every event]"
-)
+@event_option("Only these, instead of all", multiple=True)
 @click.option(
     "--agent", "agents", multiple=True, metavar="GLOB", help="Only these agents'. Repeatable."
 )
 @click.option("--format", type=FORMAT, help="The body's shape.  [default: json]")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(
-    "--port", default=0, type=click.IntRange(0, 65535), help="The port.  [default: a free one]"
+    "--port", default=0, type=click.IntRange(0, 65535), metavar="N", help="By default a free one."
 )
-@click.option("--url", help="Where the server reaches this receiver, if not at --host and --port.")
+@click.option(
+    "--url", metavar="URL", help="Where the server reaches it, if not at --host and --port."
+)
 @click.option("--count", type=click.IntRange(min=1), metavar="N", help="Stop after N deliveries.")
 @click.option("--json", "as_json", is_flag=True, help="Print each body as one line of JSON.")
 def command(
@@ -48,5 +46,5 @@ def command(
 
     from vigil.cli.listener import Listener
 
-    fields = given(events=events or get_args(EventName), agents=agents, format=format, url=url)
+    fields = given(events=events or EVENT_NAMES, agents=agents, format=format, url=url)
     asyncio.run(Listener(count, as_json=as_json).run(host, port, fields))
