@@ -33,7 +33,7 @@ class Visitor:
         assert reply.status == 200, (path, reply.status, words(reply))
         return words(reply)
 
-    def post(self, path, headers=None, **fields):
+    def post(self, path, headers=None, /, **fields):
         return self.request("POST", path, urlencode(fields, doseq=True), headers)
 
     def submit(self, path, **fields):

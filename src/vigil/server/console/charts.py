@@ -1,5 +1,6 @@
-"""The geometry of the charts. Both axes run from 0 to 100, and the page stretches them."""
+"""The geometry of the charts. The page draws each in a square of 100, which it stretches."""
 
+import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -7,8 +8,10 @@ from vigil.gate.agents import AgentDetail
 from vigil.gate.score import Score
 from vigil.server.console.rendering import instant
 from vigil.times import DAY, MINUTE, SECOND
+from vigil.webhooks.views import Period, WebhookStats
 
 _CURVE_POINTS = 120
+_MOST_BARS = 48
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,37 @@ class ScoreChart:
     line: str
     dots: list[Dot]
     ticks: list[str]
+
+
+@dataclass(frozen=True)
+class Bar:
+    """The attempts of a stretch of time."""
+
+    start: str
+    delivered: int
+    failed: int
+    mean_ms: float
+
+
+@dataclass(frozen=True)
+class ResultsChart:
+    bars: list[Bar]
+    total: Bar
+    top_count: int
+    top_ms: int
+    ticks: list[str]
+
+
+def results_chart(stats: WebhookStats, now: int) -> ResultsChart:
+    periods, step = stats.periods, math.ceil(len(stats.periods) / _MOST_BARS)
+    bars = [_merged(periods[first : first + step]) for first in range(0, len(periods), step)]
+    return ResultsChart(
+        bars,
+        _merged(periods),
+        _round_top(max(bar.delivered + bar.failed for bar in bars)),
+        _round_top(max(bar.mean_ms for bar in bars)),
+        _ticks(instant(periods[0].start), now),
+    )
 
 
 def score_chart(agent: AgentDetail, now: int) -> ScoreChart:
@@ -48,6 +82,19 @@ def score_chart(agent: AgentDetail, now: int) -> ScoreChart:
             points.append(place(moment, min(1, max(0, score.bii(moment) + error))))
     points.append(place(now, agent.bii))
     return ScoreChart(" ".join(f"{x},{y}" for x, y in points), dots, _ticks(start, now))
+
+
+def _merged(periods: list[Period]) -> Bar:
+    delivered = sum(period.delivered for period in periods)
+    failed = sum(period.failed for period in periods)
+    spent = sum((each.mean_duration_ms or 0) * (each.delivered + each.failed) for each in periods)
+    return Bar(periods[0].start, delivered, failed, spent / max(1, delivered + failed))
+
+
+def _round_top(highest: float) -> int:
+    """An axis's end whose half is a round number too."""
+    unit: int = 10 ** int(math.log10(max(1, highest)))
+    return next(unit * times for times in (2, 4, 6, 8, 10) if unit * times >= highest)
 
 
 def _after(score: Score, kind: str, time: int) -> Score:

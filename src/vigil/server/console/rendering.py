@@ -1,5 +1,6 @@
 """Fills templates. All text is escaped, and has its hidden characters named, unless `e` is used."""
 
+import re
 from datetime import datetime
 from functools import cache
 from typing import TYPE_CHECKING
@@ -18,7 +19,10 @@ if TYPE_CHECKING:
     from jinja2 import Environment
 
 _PREVIEW_BYTES = 160
+_INDENTED_BYTES = 32 * 1024
 _SIGNS = {ord("\n"): '<i class="eol"></i>\n', ord("\t"): '<i class="tab">\t</i>'}
+_RTL = "[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff]"
+_RTL_WORDS = re.compile(f"{_RTL}+(?: {_RTL}+)*")
 
 
 def render(visit: Visit, html: Html) -> bytes:
@@ -47,6 +51,11 @@ def span(duration: int) -> str:
     return f"{duration // HOUR} h" if duration < 2 * DAY else f"{duration // DAY} days"
 
 
+def indented(json: bytes | msgspec.Raw) -> str:
+    """Only when it is small: indenting deep JSON multiplies its size."""
+    return msgspec.json.format(json, indent=2 if len(json) <= _INDENTED_BYTES else 0).decode()
+
+
 def _moment(time: str) -> str:
     moment = datetime.fromisoformat(time)
     return f"{moment.day} {moment:%b %Y, %H:%M:%S} UTC"
@@ -55,7 +64,9 @@ def _moment(time: str) -> str:
 def _exact(text: str, *, signs: bool = True) -> Markup:
     """Highlights hidden characters, which sets them apart from text that only spells a name."""
     marks = {ord(hidden): f"<mark>{visible(hidden)}</mark>" for hidden in hidden_in(text)}
-    return Markup(str(escape(text)).translate(marks | (_SIGNS if signs else {})))
+    marked = str(escape(text)).translate(marks | _SIGNS if signs else marks)
+    # Unless set apart, a right-to-left letter reverses the numbers and punctuation after it.
+    return Markup(_RTL_WORDS.sub(r"<bdi>\g<0></bdi>", marked))
 
 
 def _preview(raw: msgspec.Raw) -> str:
@@ -90,6 +101,7 @@ def _environment() -> "Environment":
         moment=_moment,
         exact=_exact,
         preview=_preview,
+        indented=indented,
         grouped="{:,}".format,
     )
     return environment

@@ -3,11 +3,11 @@
 
 const REFRESH_MS = 2000;
 
-// Replaces the element that has `data-refresh` with its twin from that address ("" is this page).
+// Replaces the element that has `data-refresh` with its twin from that address.
 async function refresh() {
   const shown = document.querySelector("[data-refresh]");
   if (!shown) return;
-  const response = await fetch(shown.dataset.refresh || location.href, {
+  const response = await fetch(shown.dataset.refresh, {
     headers: { "Vigil-Refresh": "1" },
     signal: AbortSignal.timeout(10000),
   });

@@ -11,6 +11,7 @@ from vigil.gate.actions import ActionQuery, ActionView
 from vigil.gate.reviews import NewReview
 from vigil.jsontext import shape
 from vigil.pages import Page
+from vigil.server.console.rendering import indented
 from vigil.server.console.values import lay_out
 from vigil.server.console.visit import HOME, ID, Html, Outcome, Redirect, Visit, change, page
 from vigil.server.routes.actions import get_action, list_actions, review_action
@@ -19,13 +20,13 @@ from vigil.server.routes.policy import PolicyQuery, get_policy
 from vigil.visible import visible
 
 _PRECEDING = 8
-_INDENTED_BYTES = 64 * 1024  # indenting deep JSON multiplies its size
 _PIECE = 64 * 1024
 
 
 class _Rule(msgspec.Struct):
     id: str
     when: str
+    reason: str = ""
 
 
 class _Rules(msgspec.Struct):
@@ -109,7 +110,7 @@ def _whole_text(action: ActionView) -> bytes:
     call = msgspec.json.encode(
         {"tool": action.tool, "args": action.args, "context": action.context}
     )
-    text = msgspec.json.format(call, indent=2 if len(call) <= _INDENTED_BYTES else 0).decode()
+    text = indented(call)
     # In pieces, since one long call would hold up the event loop.
     pieces = (text[start : start + _PIECE] for start in range(0, len(text), _PIECE))
     return b"".join(visible(piece, keep="\n").encode() for piece in pieces)
