@@ -2,7 +2,6 @@
 
 import re
 import ssl
-from functools import lru_cache
 from typing import Annotated
 
 import msgspec
@@ -29,7 +28,7 @@ _RESERVED_HEADER = re.compile(
     r"|host|connection|keep-alive|upgrade|expect|te|trailer",
     re.IGNORECASE,
 )
-_SERVER_NAME = re.compile(r"[\w:-]{1,63}(\.[\w-]{1,63})*", re.ASCII)
+_SERVER_NAME = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*", re.ASCII)
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
 
 
@@ -93,15 +92,6 @@ def checked_tls(tls: Tls) -> Tls | None:
     return Tls(ca, name) if ca or name else None
 
 
-@lru_cache(maxsize=1024)  # pooled connections are told apart by their context
-def context_trusting(ca: str) -> ssl.SSLContext:
-    """Trusts these certificates alone, roots or not."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-    context.load_verify_locations(cadata=ca)
-    return context
-
-
 def _checked_ca(text: str) -> str:
     if "PRIVATE KEY" in text:
         raise Invalid("tls.ca: it holds a private key; give only the CA's certificate")
@@ -109,7 +99,7 @@ def _checked_ca(text: str) -> str:
     ca = "".join(f"{line.strip()}\n" for block in blocks for line in block.splitlines())
     try:
         if len(blocks) == text.count("-----BEGIN"):
-            context_trusting(ca)
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=ca)
             return ca
     except (ssl.SSLError, ValueError):
         pass

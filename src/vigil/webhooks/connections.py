@@ -1,131 +1,140 @@
-"""Opens connections: only to addresses that pass the check, and never more than fit."""
+"""libcurl handles, set up once per webhook. Every connection passes the address check."""
 
-import asyncio
-import errno
 import socket
+import ssl
 import time
 from collections.abc import Sequence
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from ipaddress import ip_address
 from typing import Any
 
-import aiohttp
-from aiohttp.abc import AbstractResolver
-from aiohttp.client_proto import ResponseHandler
-from aiohttp.client_reqrep import ConnectionKey
+import pycurl
 
 from vigil.webhooks.addresses import Network, objection
+from vigil.webhooks.target import Target
 
-_PROXY_LOOKUP_SECONDS = 2
-
-
-class Blocked(aiohttp.ClientError):
-    """The address check refused; the message says why."""
-
-
-@dataclass
-class Dial:
-    """One try at a new connection."""
-
-    started: float  # on the monotonic clock
-    tls: bool
-    proxied: bool
-    sockets: list[socket.socket] = field(default_factory=list)
-    refusal: str | None = None
-    spare: int = 0  # sockets that race its first one
-    connected: bool = False
+# The status has settled the attempt; the rest is read only to show it and to keep the connection.
+_LONGEST_READ_BYTES = 16 * 1024
+_LONGEST_READ_SECONDS = 1
+_LONGEST_IDLE_SECONDS = 30  # middleboxes drop a quiet connection without a word
+_MOST_IDLE_HANDLES = 2048
+_ABORT = -1
 
 
-# The running task's latest. A request on a pooled connection makes none, and so pays nothing.
-last_dial: ContextVar[Dial] = ContextVar("last_dial")
+@dataclass(frozen=True)
+class Egress:
+    allowed: Sequence[Network]
+    proxy: str | None
+    open_files: int
 
 
-class CheckedConnector(aiohttp.TCPConnector):
-    def __init__(
-        self,
-        allowed: Sequence[Network],
-        resolver: AbstractResolver,
-        most_sockets: int,
-        *,
-        pooled: bool,
-    ) -> None:
-        super().__init__(
-            limit=0, resolver=resolver, socket_factory=self._open_socket, force_close=not pooled
-        )
-        self._allowed = allowed
-        self._most_sockets = most_sockets
-        self._spare_left = most_sockets // 8
+class Handle:
+    """Carries one request at a time, always to the same target."""
 
-    async def _create_connection(
-        self, req: aiohttp.ClientRequest, traces: list[Any], timeout: aiohttp.ClientTimeout
-    ) -> ResponseHandler:
-        dial = Dial(time.monotonic(), req.is_ssl(), req.proxy is not None)
-        last_dial.set(dial)
-        await self._close_surplus()
-        if dial.proxied:
-            await self._check_behind_proxy(req.host, req.port or 0, tls=dial.tls)
-        try:
-            protocol = await super()._create_connection(req, traces, timeout)
-        except aiohttp.ClientConnectorError:
-            if dial.refusal and not dial.sockets:
-                raise Blocked(dial.refusal) from None
-            raise
-        finally:
-            self._spare_left += dial.spare
-        dial.connected = True
-        return protocol
+    def __init__(self, target: Target, egress: Egress) -> None:
+        self.curl = pycurl.Curl()
+        self.reply = b""
+        self.sockets = 0  # opened for this request
+        self.refusal: str | None = None
+        self.addresses: list[str] | None = None
+        self.timeout = 0.0
+        self._target = target
+        self._egress = egress
+        self._read_until = 0.0
+        options: dict[int, Any] = {
+            pycurl.URL: target.url,
+            pycurl.PATH_AS_IS: 1,
+            pycurl.PROTOCOLS: pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS,
+            pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
+            pycurl.NOSIGNAL: 1,
+            pycurl.MAXAGE_CONN: _LONGEST_IDLE_SECONDS,
+            # Both are set even when empty, or the environment would decide.
+            pycurl.PROXY: egress.proxy or "",
+            pycurl.NOPROXY: "",
+            pycurl.WRITEFUNCTION: self._read,
+            pycurl.OPENSOCKETFUNCTION: self._open_socket,
+            **_trust(target, egress),
+        }
+        if target.connect_to:
+            options[pycurl.CONNECT_TO] = [target.connect_to]
+        for option, value in options.items():
+            self.curl.setopt(option, value)
 
-    def _open_socket(self, target: tuple[Any, ...]) -> socket.socket:
+    def aim(self, addresses: list[str]) -> None:
+        self.addresses = addresses
+        listed = ",".join(f"[{address}]" if ":" in address else address for address in addresses)
+        self.curl.setopt(pycurl.RESOLVE, [f"+{self._target.host}:{self._target.port}:{listed}"])
+
+    def limit(self, timeout: float) -> None:
+        self.timeout = timeout
+        self.curl.setopt(pycurl.TIMEOUT_MS, max(1, round(timeout * 1000)))
+
+    def _read(self, chunk: bytes) -> int:
+        now = time.monotonic()
+        if not self.reply:
+            self._read_until = now + _LONGEST_READ_SECONDS
+        self.reply += chunk
+        enough = len(self.reply) > _LONGEST_READ_BYTES or now > self._read_until
+        return _ABORT if enough else len(chunk)
+
+    def _open_socket(self, _purpose: int, peer: Any) -> socket.socket | int:
         """Sees every new connection, after DNS, so a name cannot change its answer in between."""
-        family, kind, protocol, _, address = target
-        dial = last_dial.get()
-        if not dial.proxied and (
-            refusal := objection(ip_address(address[0]), self._allowed, tls=dial.tls)
-        ):
-            dial.refusal = dial.refusal or refusal
-            raise OSError(errno.EACCES, refusal)
-        if any(earlier.fileno() >= 0 for earlier in dial.sockets):
-            if not self._spare_left:
-                raise OSError(errno.EMFILE, "too many sockets")
-            self._spare_left -= 1
-            dial.spare += 1
-        dial.sockets.append(socket.socket(family, kind, protocol))
-        return dial.sockets[-1]
-
-    async def _check_behind_proxy(self, host: str, port: int, *, tls: bool) -> None:
-        """The proxy picks the address, so all that the name has here must pass. A name that has
-        none here is the proxy's to judge: such networks often have no outside DNS."""
+        if not self._egress.proxy:
+            address = ip_address(peer.addr[0])
+            if refusal := objection(address, self._egress.allowed, tls=self._target.tls):
+                self.refusal = self.refusal or refusal
+                return pycurl.SOCKET_BAD
+        self.sockets += 1
         try:
-            async with asyncio.timeout(_PROXY_LOOKUP_SECONDS):
-                found = await self._resolve_host(host, port)
+            opened = socket.socket(peer.family, peer.socktype, peer.protocol)
         except OSError:
-            if tls:
-                return
-            raise Blocked(
-                "plain http needs a name that resolves here, into an --allow-network range; "
-                "use https"
-            ) from None
-        for result in found:
-            if refusal := objection(ip_address(result["host"]), self._allowed, tls=tls):
-                raise Blocked(refusal)
+            return pycurl.SOCKET_BAD
+        # libcurl races a name's addresses. The lowest free number says how many files are open.
+        if self.sockets > 1 and opened.fileno() > 0.75 * self._egress.open_files:
+            opened.close()
+            return pycurl.SOCKET_BAD
+        return opened
 
-    async def _close_surplus(self) -> None:
-        """aiohttp bounds only the connections in use. Receivers with most idle ones give first."""
-        idle = self._conns.values()
-        surplus = len(self._acquired) + sum(map(len, idle)) - self._most_sockets
-        if surplus <= 0:
-            return
-        for _ in range(surplus):
-            if most := max(idle, key=len, default=None):
-                most.popleft()[0].abort()
-        await asyncio.sleep(0)  # the loop frees their descriptors
 
-    def _release(
-        self, key: ConnectionKey, protocol: ResponseHandler, *, should_close: bool = False
-    ) -> None:
-        # A polite close waits for the peer, so a hanging one would keep its descriptor.
-        transport = protocol.transport
-        super()._release(key, protocol, should_close=should_close)
-        if transport and protocol.transport is None:
-            transport.abort()
+class Handles:
+    def __init__(self, egress: Egress) -> None:
+        self._egress = egress
+        self._idle: dict[Target, list[Handle]] = {}
+        self._count = 0
+
+    def take(self, target: Target) -> Handle:
+        if idle := self._idle.get(target):
+            self._count -= 1
+            return idle.pop()
+        return Handle(target, self._egress)
+
+    def put_back(self, target: Target, handle: Handle) -> None:
+        handle.reply, handle.sockets, handle.refusal = b"", 0, None
+        self._idle.setdefault(target, []).append(handle)
+        self._count += 1
+        while self._count > _MOST_IDLE_HANDLES:
+            self._close_oldest()
+
+    def close(self) -> None:
+        while self._idle:
+            self._close_oldest()
+
+    def _close_oldest(self) -> None:
+        for handle in self._idle.pop(next(iter(self._idle))):
+            handle.curl.close()
+            self._count -= 1
+
+
+def _trust(target: Target, egress: Egress) -> dict[int, Any]:
+    """A file alone where there is one: only then does libcurl parse it once for all connections."""
+    options: dict[int, Any] = {}
+    if target.tls or egress.proxy:
+        system = ssl.get_default_verify_paths()
+        if system.cafile:
+            options = {pycurl.CAINFO: system.cafile, pycurl.PROXY_CAINFO: system.cafile}
+            options[pycurl.CAPATH] = None
+        elif system.capath:
+            options = {pycurl.CAPATH: system.capath, pycurl.PROXY_CAPATH: system.capath}
+    if target.ca:
+        options |= {pycurl.CAINFO_BLOB: target.ca, pycurl.CAINFO: None, pycurl.CAPATH: None}
+    return options

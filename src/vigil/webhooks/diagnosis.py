@@ -7,35 +7,32 @@ hold the URL, and of a reply it takes only a vendor's own short reason.
 import errno
 import os
 import re
-import ssl
 from contextlib import suppress
-from email.utils import parsedate_to_datetime
 
-import aiohttp
 import msgspec
-from yarl import URL
+import pycurl
 
 from vigil.visible import visible
-from vigil.webhooks.connections import Blocked, Dial
+from vigil.webhooks.connections import Handle
 from vigil.webhooks.endpoint import Endpoint
 from vigil.webhooks.notices import shorten
+from vigil.webhooks.target import Target
 from vigil.webhooks.urls import receiver_of
-
-LONGEST_PAUSE = 60
 
 _UNTRUSTED = "is from a CA that is not trusted; give that CA's certificate in `tls.ca`"
 _MISNAMED = "is for another name; set `tls.server_name` to the name in it, or correct `url`"
-# By OpenSSL's X509_V_ERR numbers.
+# By OpenSSL's X509_V_ERR numbers. libcurl checks the name itself, and leaves 0 or 1.
 _CERTIFICATE_FAULTS = {
+    0: _MISNAMED,
+    1: _MISNAMED,
     2: _UNTRUSTED,
+    7: _UNTRUSTED,
     9: "is not valid yet; check both machines' clocks",
     10: "has expired; renew it",
     18: "is self-signed; give it in `tls.ca`",
     19: _UNTRUSTED,
     20: _UNTRUSTED,
     21: _UNTRUSTED,
-    62: _MISNAMED,
-    64: _MISNAMED,
 }
 _STATUS_ADVICE = {
     401: "check `token`, `headers` and the secret that the receiver verifies with",
@@ -55,80 +52,74 @@ def cause_of(error: str) -> str:
     return f"http_{error[5]}xx" if error.startswith("HTTP ") else error.partition(":")[0]
 
 
-def explain_status(endpoint: Endpoint, status: int, location: str | None, reply: bytes) -> str:
-    if 300 <= status < 400:
+def explain_status(endpoint: Endpoint, handle: Handle, status: int) -> str:
+    if status < 400:
         place = ""
-        if location:
-            with suppress(ValueError):
-                elsewhere = endpoint.target.url.join(URL(location))
-                if elsewhere.host:
-                    place = f" to {_safe(endpoint, receiver_of(str(elsewhere)))}"
-        return f"HTTP {status}: a redirect{place}, which is never followed; put its end in `url`"
-    reason = _safe(endpoint, _vendor_reason(endpoint.config.format, reply))
+        with suppress(ValueError):
+            if location := handle.curl.getinfo(pycurl.REDIRECT_URL):
+                place = f" to {_safe(endpoint, receiver_of(location))}"
+        return f"HTTP {status}: a redirect{place}, never followed; put the final address in `url`"
+    reason = _safe(endpoint, _vendor_reason(endpoint.config.format, handle.reply))
     said = "; ".join(filter(None, [reason, _STATUS_ADVICE.get(status)]))
     return f"HTTP {status}: {said}" if said else f"HTTP {status}"
 
 
-def explain_fault(endpoint: Endpoint, fault: Exception, dial: Dial | None, timeout: float) -> str:
-    """`dial` is None if the request went over a pooled connection."""
-    receiver = endpoint.target.receiver
-    connecting = dial is not None and not dial.connected
+def explain_unresolved(target: Target, *, proxied: bool) -> str:
+    if proxied:
+        return (
+            f"blocked: plain http to {target.receiver} needs a name that resolves here, "
+            "into an --allow-network range; use https"
+        )
+    return f"dns: the name in {target.receiver} does not resolve; check `url` and DNS"
+
+
+def explain_fault(target: Target, handle: Handle, fault: int, timeout: float, proxied: bool) -> str:
+    """`fault` is libcurl's error number."""
+    receiver, detail = target.receiver, handle.curl.getinfo
+    if handle.refusal and not handle.sockets:
+        return f"blocked: {handle.refusal}"
+    if (status := detail(pycurl.HTTP_CONNECTCODE)) >= 300:
+        advice = _STATUS_ADVICE[407] if status == 407 else "check its rules and its log"
+        return f"proxy: it answered HTTP {status} when asked for {receiver}; {advice}"
     match fault:
-        case Blocked():
-            return f"blocked: {fault}"
-        case TimeoutError() if connecting:
-            suspect = "the proxy" if dial and dial.proxied else "DNS and firewalls"
+        case pycurl.E_OPERATION_TIMEDOUT if not detail(pycurl.REQUEST_SIZE):
+            suspect = "the proxy" if proxied else "the port and firewalls"
             return f"timeout: no connection to {receiver} within {timeout:g}s; check {suspect}"
-        case TimeoutError():
+        case pycurl.E_OPERATION_TIMEDOUT:
             return (
                 f"timeout: no answer from {receiver} within {timeout:g}s; "
                 "it should answer first and work afterwards"
             )
-        case aiohttp.ClientHttpProxyError(status=status):
-            advice = _STATUS_ADVICE[407] if status == 407 else "check its rules and its log"
-            return f"proxy: it answered HTTP {status} when asked for {receiver}; {advice}"
-        case aiohttp.ClientProxyConnectionError() | aiohttp.ClientConnectorDNSError() if (
-            dial and dial.proxied
-        ):
+        case pycurl.E_COULDNT_CONNECT | pycurl.E_COULDNT_RESOLVE_PROXY if proxied:
             return "proxy: it cannot be reached; check --proxy"
-        case aiohttp.ClientConnectorDNSError():
-            return f"dns: the name in {receiver} does not resolve; check `url` and DNS"
-        case aiohttp.ClientConnectorCertificateError(
-            certificate_error=ssl.SSLCertVerificationError() as error
-        ):
-            problem = _CERTIFICATE_FAULTS.get(error.verify_code, f"fails: {error.verify_message}")
+        case pycurl.E_COULDNT_RESOLVE_HOST:
+            return explain_unresolved(target, proxied=False)
+        case pycurl.E_COULDNT_CONNECT:
+            return _explain_connect(receiver, detail(pycurl.OS_ERRNO))
+        case pycurl.E_PEER_FAILED_VERIFICATION if proxied and not status:
+            return "proxy: its certificate is not trusted; add its CA to the system's"
+        case pycurl.E_PEER_FAILED_VERIFICATION:
+            number = detail(pycurl.SSL_VERIFYRESULT)
+            problem = _CERTIFICATE_FAULTS.get(number, f"fails with OpenSSL's X.509 error {number}")
             return f"tls: the certificate of {receiver} {problem}"
-        case aiohttp.ClientSSLError() | ssl.SSLError():
+        case pycurl.E_SSL_CACERT_BADFILE:
+            return "tls: no trusted certificates could be read; set SSL_CERT_FILE, or `tls.ca`"
+        case pycurl.E_SSL_CONNECT_ERROR:
             return (
                 f"tls: the handshake with {receiver} failed; check that this port speaks "
                 "TLS 1.2 or later, and wants no client certificate"
             )
-        case aiohttp.ClientConnectorError(errno=number) if number != errno.ECONNRESET:
-            return _explain_connect(receiver, fault)
-        case aiohttp.ClientConnectionError() | OSError():
+        case pycurl.E_GOT_NOTHING | pycurl.E_RECV_ERROR | pycurl.E_SEND_ERROR:
             return f"reset: {receiver} closed the connection without an answer; check its log"
-        case aiohttp.ClientError():
+        case pycurl.E_OK | pycurl.E_UNSUPPORTED_PROTOCOL | pycurl.E_FTP_WEIRD_SERVER_REPLY:
             return f"protocol: {receiver} did not answer in HTTP; check the scheme and the port"
-    return f"error: the request to {receiver} failed with {type(fault).__name__}"
+    return f"error: the request to {receiver} failed with libcurl's error {fault}"
 
 
-def requested_pause(retry_after: str, now: int) -> float:
-    """Seconds; 0 for a header that is neither a number nor a date."""
-    try:
-        seconds = float(retry_after)
-    except ValueError:
-        try:
-            seconds = parsedate_to_datetime(retry_after).timestamp() - now / 1000
-        except (ValueError, OverflowError):
-            return 0
-    return min(seconds, LONGEST_PAUSE) if seconds > 0 else 0
-
-
-def _explain_connect(receiver: str, fault: OSError) -> str:
-    # Errors from several addresses merge into one, which keeps only a number that they share.
-    if fault.errno == errno.ECONNREFUSED or f"[Errno {errno.ECONNREFUSED}]" in str(fault.args):
+def _explain_connect(receiver: str, number: int) -> str:
+    if number == errno.ECONNREFUSED:
         return f"refused: connection refused by {receiver}; check the port, and that it is running"
-    why = f" ({os.strerror(fault.errno)})" if fault.errno else ""
+    why = f" ({os.strerror(number)})" if number else ""
     return f"unreachable: no connection to {receiver}{why}; check routes and firewalls"
 
 

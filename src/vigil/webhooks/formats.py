@@ -85,9 +85,11 @@ def _pagerduty(
 ) -> dict[str, Any]:
     notice = describe(event)
     case = notice.case if event.name in _AWAITING + _VERDICTS else None
+    # Resolving an incident that was never opened does nothing, so a checkpoint pages nobody.
+    quiet = event.name in _VERDICTS or event.name == "ledger.checkpoint"
     return {
         **({"routing_key": endpoint.config.token} if endpoint.config.token else {}),
-        "event_action": "resolve" if event.name in _VERDICTS else "trigger",
+        "event_action": "resolve" if quiet else "trigger",
         "dedup_key": f"vigil/{endpoint.org}/{case or delivery_id}",
         "payload": {
             "summary": shorten(notice.line, 1024),

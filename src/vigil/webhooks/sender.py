@@ -1,35 +1,31 @@
 """Makes one signed request, to an address that passed the check."""
 
-import asyncio
 import resource
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from ipaddress import ip_address
 
 import aiohttp
+import pycurl
 from aiohttp.abc import AbstractResolver
-from multidict import istr
-from yarl import URL
 
 from vigil.signing import signature_header
 from vigil.times import Clock
-from vigil.webhooks.addresses import Network
-from vigil.webhooks.connections import CheckedConnector, Dial, last_dial
-from vigil.webhooks.diagnosis import explain_fault, explain_status, requested_pause
+from vigil.webhooks.addresses import Network, objection
+from vigil.webhooks.connections import Egress, Handle, Handles
+from vigil.webhooks.diagnosis import explain_fault, explain_status, explain_unresolved
 from vigil.webhooks.endpoint import Endpoint
 from vigil.webhooks.event import Event
 from vigil.webhooks.formats import render
+from vigil.webhooks.lookups import Lookups
 from vigil.webhooks.results import Attempt
+from vigil.webhooks.target import Target
 
 REPLY_BYTES = 1024
+LONGEST_PAUSE = 60
 
-# The status has settled the attempt; the rest is read only to show it and to keep the connection.
-_LONGEST_READ_BYTES = 32 * 1024
-_LONGEST_READ_SECONDS = 1
-_MOST_OPEN_FILES = 8192
-_EVENT, _DELIVERY, _SIGNATURE = map(
-    istr, ["X-VIGIL-Event", "X-VIGIL-Delivery", "X-VIGIL-Signature"]
-)
+_MOST_OPEN_FILES = 4096
+_PROXY_LOOKUP_SECONDS = 2
 
 
 class Sender:
@@ -49,82 +45,82 @@ class Sender:
         self.most_requests = min(1024, open_files // 2)
         self._clock = clock
         self._public_url = public_url
-        self._resolver = resolver or aiohttp.AsyncResolver()
-        self._pooled, self._fresh = (
-            aiohttp.ClientSession(
-                connector=CheckedConnector(allowed, self._resolver, open_files // 2, pooled=pooled),
-                cookie_jar=aiohttp.DummyCookieJar(),
-                auto_decompress=False,
-                timeout=aiohttp.ClientTimeout(),
-                proxy=URL(proxy) if proxy else None,
-            )
-            for pooled in (True, False)
+        self._egress = Egress(allowed, proxy, open_files)
+        self._handles = Handles(self._egress)
+        self._lookups = Lookups(
+            resolver or aiohttp.AsyncResolver(),
+            min(_PROXY_LOOKUP_SECONDS, timeout / 2) if proxy else timeout,
+            keep_misses=bool(proxy),
         )
+        self._multi = pycurl.AsyncCurlMulti()
+        # Idle connections count too, and make way for new ones.
+        for bound in (pycurl.M_MAXCONNECTS, pycurl.M_MAX_TOTAL_CONNECTIONS):
+            self._multi.setopt(bound, open_files * 9 // 16)
 
     async def send(self, endpoint: Endpoint, delivery_id: str, event: Event) -> Attempt:
         """Takes at most `timeout`. Whatever the receiver or the network does is an `Attempt`."""
-        target, now = endpoint.target, self._clock.now()
-        body = render(endpoint, delivery_id, event, self._public_url)
-        headers = target.headers.copy()
-        headers[_EVENT] = event.name
-        headers[_DELIVERY] = delivery_id
-        headers[_SIGNATURE] = signature_header(target.signing_keys(now), body, now // 1000)
-        started = time.monotonic()
-        try:
-            async with asyncio.timeout(self.timeout):
-                for session in (self._pooled, self._fresh):
-                    try:
-                        response = await session.request(
-                            "POST",
-                            target.url,
-                            data=body,
-                            headers=headers,
-                            allow_redirects=False,
-                            ssl=target.ssl,
-                            server_hostname=target.server_name,
-                        )
-                        break
-                    except aiohttp.ClientConnectionError:
-                        # Unless the receiver had closed a connection that sat in the pool.
-                        if session is self._fresh or _dial_since(started):
-                            raise
-        except Exception as fault:  # one receiver's oddity must not stop the server
-            error = explain_fault(endpoint, fault, _dial_since(started), self.timeout)
+        target, now, started = endpoint.target, self._clock.now(), time.monotonic()
+        timeout = self.timeout
+        addresses = target.literal or self._lookups.recent(target.host, now)
+        if addresses is None:
+            addresses = await self._lookups.ask(target.host, now)
+            timeout -= time.monotonic() - started
+        if (self._egress.proxy or not addresses) and (error := self._obstacle(target, addresses)):
             return Attempt(started, time.monotonic(), None, error)
+
+        body = render(endpoint, delivery_id, event, self._public_url)
+        signature = signature_header(target.signing_keys(now), body, now // 1000)
+        headers = [
+            *target.headers,
+            f"X-VIGIL-Event: {event.name}",
+            f"X-VIGIL-Delivery: {delivery_id}",
+            f"X-VIGIL-Signature: {signature}",
+        ]
+        handle = self._handles.take(target)
+        if handle.timeout != timeout:
+            handle.limit(timeout)
+        if handle.addresses is not addresses and addresses and not target.literal:
+            handle.aim(addresses)
+        curl, fault = handle.curl, pycurl.E_OK
+        curl.setopt(pycurl.HTTPHEADER, headers)
+        curl.setopt(pycurl.POSTFIELDS, body)
         try:
-            if response.content.is_eof():
-                reply = response.content.read_nowait(_LONGEST_READ_BYTES)
-            else:
-                reply = await _read_briefly(response, started + self.timeout - time.monotonic())
-        except Exception:  # a broken body does not undo the status
-            reply = b""
-        finally:
-            response.release()
-        status = response.status
-        shown = reply and target.masked(reply)[:REPLY_BYTES]
-        if 200 <= status < 300:
-            return Attempt(started, time.monotonic(), status, None, shown)
-        error = explain_status(endpoint, status, response.headers.get("Location"), reply)
-        pause = 0.0
-        if status in (429, 503) and (wish := response.headers.get("Retry-After")):
-            pause = requested_pause(wish, self._clock.now())
-        return Attempt(started, time.monotonic(), status, error, shown, pause)
+            await self._multi.add_handle(curl)
+        except pycurl.error as failure:
+            fault = failure.args[0]
+        status = curl.getinfo(pycurl.RESPONSE_CODE)
+        if 200 <= status < 300:  # a broken or endless body does not undo it
+            shown = handle.reply and target.masked(handle.reply)[:REPLY_BYTES]
+            attempt = Attempt(started, time.monotonic(), status, None, shown)
+        else:
+            attempt = self._failure(endpoint, handle, started, status, fault)
+        self._handles.put_back(target, handle)
+        return attempt
 
     async def close(self) -> None:
-        await self._pooled.close()
-        await self._fresh.close()
-        await self._resolver.close()
+        await self._multi.aclose()
+        self._handles.close()
+        await self._lookups.close()
 
+    def _obstacle(self, target: Target, addresses: list[str]) -> str | None:
+        """A proxy picks the address, so all that the name has here must pass. A name that has
+        none here is the proxy's to judge: such networks often have no outside DNS."""
+        if not addresses and not (self._egress.proxy and target.tls):
+            return explain_unresolved(target, proxied=bool(self._egress.proxy))
+        for address in addresses:
+            if refusal := objection(ip_address(address), self._egress.allowed, tls=target.tls):
+                return f"blocked: {refusal}"
+        return None
 
-def _dial_since(started: float) -> Dial | None:
-    dial = last_dial.get(None)
-    return dial if dial and dial.started >= started else None
-
-
-async def _read_briefly(response: aiohttp.ClientResponse, seconds_left: float) -> bytes:
-    reply = b""
-    with suppress(TimeoutError):
-        async with asyncio.timeout(min(seconds_left, _LONGEST_READ_SECONDS)):
-            while chunk := await response.content.read(_LONGEST_READ_BYTES - len(reply)):
-                reply += chunk
-    return reply
+    def _failure(
+        self, endpoint: Endpoint, handle: Handle, started: float, status: int, fault: int
+    ) -> Attempt:
+        target, curl = endpoint.target, handle.curl
+        # A proxy's refusal to open a tunnel is no answer from the receiver.
+        if status < 300 or curl.getinfo(pycurl.HTTP_CONNECTCODE) >= 300:
+            error = explain_fault(target, handle, fault, self.timeout, bool(self._egress.proxy))
+            return Attempt(started, time.monotonic(), None, error)
+        error = explain_status(endpoint, handle, status)
+        pause = min(curl.getinfo(pycurl.RETRY_AFTER), LONGEST_PAUSE) if status in (429, 503) else 0
+        shown = target.masked(handle.reply)[:REPLY_BYTES]
+        return Attempt(started, time.monotonic(), status, error, shown, max(0, pause))

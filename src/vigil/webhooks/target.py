@@ -1,15 +1,12 @@
 """All that requests to one webhook have in common, worked out once."""
 
 import base64
-import ssl
 from urllib.parse import unquote_to_bytes, urlsplit
 
-from multidict import CIMultiDict
-
 from vigil.errors import Invalid
-from vigil.webhooks.config import Config, Tls, context_trusting
+from vigil.webhooks.config import Config, Tls
 from vigil.webhooks.names import Format
-from vigil.webhooks.urls import MASK, private_parts, receiver_of, request_url
+from vigil.webhooks.urls import MASK, literal_address, private_parts, receiver_of, request_url
 
 _TOKEN_HEADERS: dict[Format, tuple[str, str]] = {
     "json": ("Authorization", "Bearer "),
@@ -22,15 +19,24 @@ _SHORTEST_SECRET = 4  # masking `?v=1` would only garble a reply
 
 class Target:
     def __init__(self, config: Config) -> None:
-        self.url = request_url(config.url)
+        url, tls, own = request_url(config.url), config.tls or Tls(), own_headers(config)
         self.receiver = receiver_of(config.url)
-        own = own_headers(config)
-        self.headers = CIMultiDict({"User-Agent": "VIGIL", "Accept-Encoding": "identity"})
-        self.headers.update(own)
-        self.headers["Content-Type"] = "application/json"
-        tls = config.tls or Tls()
-        self.ssl: ssl.SSLContext | bool = context_trusting(tls.ca) if tls.ca else True
-        self.server_name = tls.server_name
+        self.host, self.port = url.raw_host or "", url.port
+        self.literal = [self.host] if literal_address(self.host) else None
+        self.tls = url.scheme == "https"
+        self.ca = tls.ca
+        self.headers = [
+            "Content-Type: application/json",
+            "Expect:",
+            *(["User-Agent: VIGIL"] if "user-agent" not in map(str.lower, own) else []),
+            *(f"{name}: {value}" if value else f"{name};" for name, value in own.items()),
+        ]
+        self.connect_to = None
+        if self.tls and tls.server_name:  # libcurl checks a certificate against the URL's host
+            self.connect_to = f"::{url.host_subcomponent}:{self.port}"
+            self.headers.append(f"Host: {url.host_port_subcomponent}")
+            url = url.with_host(tls.server_name)
+        self.url = str(url)
         self._keys = [config.secret.encode()]
         self._grace_keys = self._keys + ([config.old_secret.encode()] if config.old_secret else [])
         self._grace_until = config.grace_until
@@ -51,7 +57,7 @@ class Target:
         return reply
 
 
-def own_headers(config: Config) -> CIMultiDict[str]:
+def own_headers(config: Config) -> dict[str, str]:
     """Those from `headers`, `token` and the URL's login. Refuses two that claim the same one."""
     claims = [("`headers`", name, value) for name, value in (config.headers or {}).items()]
     if config.token and config.format in _TOKEN_HEADERS:
@@ -65,4 +71,4 @@ def own_headers(config: Config) -> CIMultiDict[str]:
     for field, name, _ in claims:
         if (first := fields.setdefault(name.lower(), field)) != field:
             raise Invalid(f"{first} and {field} both set the {name} header; give only one of them")
-    return CIMultiDict((name, value) for _, name, value in claims)
+    return {name: value for _, name, value in claims}

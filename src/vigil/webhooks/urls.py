@@ -29,7 +29,7 @@ def checked_url(text: str, allowed: Sequence[Network]) -> str:
     try:
         url = request_url(text)
         host = url.raw_host or ""
-        address = _literal_address(host)
+        address = literal_address(host)
         named = len(host) <= 254 and _HOST_NAME.fullmatch(host) and host.strip("0123456789.")
         valid = url.scheme in ("http", "https") and url.port != 0 and (address or named)
     except ValueError:
@@ -88,7 +88,7 @@ def _query_pairs(query: str) -> list[tuple[str, str]]:
     return [(f"{name}=", value) if value.strip("=") else ("", name) for name, _, value in pairs]
 
 
-def _literal_address(host: str) -> Address | None:
+def literal_address(host: str) -> Address | None:
     with suppress(ValueError):
         return ip_address(host)
     with suppress(OSError):  # 2130706433, 0177.0.0.1 and 127.1 are addresses to the system too

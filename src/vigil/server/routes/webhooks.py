@@ -33,8 +33,9 @@ async def change_webhook(ctx: Context, webhook_id: int, body: WebhookChange) -> 
     """Changes the fields that are given. Waiting deliveries use the new values."""
     db, allowed = ctx.services.db, ctx.services.settings.allowed_networks
     # A large backlog is cancelled in chunks, and none of it may come back to life.
-    while body.active is True and await db.write(cancel_waiting, ctx.key.org_id, webhook_id):
-        pass
+    if body.active is True:
+        while await db.write(cancel_waiting, ctx.key.org_id, webhook_id) > 0:
+            pass
     return await db.write(registry.change_webhook, ctx.key, webhook_id, body, allowed)
 
 
