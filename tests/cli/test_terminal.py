@@ -48,6 +48,12 @@ def test_an_unreadable_file_is_named(cli):
     assert result.stderr == "Error: absent.pem: No such file or directory\n"
 
 
+@pytest.mark.parametrize("reply", [b"<html>", b'{"ok": true}', b"null", b""])
+def test_another_service_at_the_url_is_no_traceback(cli, receiver, reply):
+    receiver.answer = (200, {}, reply)
+    assert "Check VIGIL_URL" in cli("webhooks", "test", 1, VIGIL_URL=receiver.url, code=7).stderr
+
+
 def test_a_misspelt_command_gets_a_suggestion(cli):
     assert "webhooks" in cli("webhoks", code=2).stderr
 

@@ -7,22 +7,32 @@ import requests
 import schemathesis
 
 GIVEN = json.loads(os.environ["FUZZING_GIVEN"])
+SUCCEEDED = set()
 
 _send = requests.Session.send
 
 
 @schemathesis.hook
 def before_call(context, case, kwargs):
-    path = case.path_parameters
-    if str(path.get("key_id")).lstrip("0") in GIVEN["own_keys"]:
-        path["key_id"] = GIVEN["spare_key"]  # or all that follows would be a 401
-    for name, real in GIVEN["real_ids"].items():
-        if _is_positive(case) and len(str(path.get(name, ""))) % 2:
-            path[name] = real  # no generator guesses these
+    path, is_positive = case.path_parameters, case.meta and case.meta.generation.mode.is_positive
+    if is_positive and case.operation.label not in SUCCEEDED:
+        # No generator guesses these.
+        path.update({name: real for name, real in GIVEN["real"].items() if name in path})
+        if case.path.endswith("/replay"):
+            case.body["since"] = "1h"
+    if case.method.upper() in ("DELETE", "PATCH") or case.path.endswith(("/collapse", "/restore")):
+        for name, kept in GIVEN["kept"].items():
+            if str(path.get(name)).lstrip("0") in map(str, kept):
+                path[name] = GIVEN["spare"][name]
 
 
-def _is_positive(case):
-    return case.meta is not None and case.meta.generation.mode.is_positive
+@schemathesis.hook
+def after_call(context, case, response):
+    """A route that only ever refuses would leave its answer's schema untested."""
+    if response.status_code < 300:
+        SUCCEEDED.add(case.operation.label)
+        with open("succeeded.txt", "a") as succeeded:
+            print(case.operation.label, file=succeeded)
 
 
 def _send_confined(session, request, **options):

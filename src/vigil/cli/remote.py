@@ -2,10 +2,15 @@
 
 from decimal import Decimal
 from json import loads
-from typing import Any
+from typing import Any, NoReturn
 
 from vigil.client.api import Api
 from vigil.client.errors import ApiError
+
+
+class _Object(dict[str, Any]):
+    def __missing__(self, field: str) -> NoReturn:
+        raise ApiError(f"the answer has no `{field}`. Check VIGIL_URL, and the server's version")
 
 
 class Remote(Api):
@@ -15,9 +20,12 @@ class Remote(Api):
         payload = body if body is None or isinstance(body, bytes) else encode(body)
         reply = self.request(method, path, payload, **options)
         try:
-            return loads(reply, parse_float=Decimal)
+            answer = loads(reply, parse_float=Decimal, object_hook=_Object)
         except ValueError:
-            raise ApiError(f"{self.url} did not answer with JSON. Check VIGIL_URL") from None
+            answer = None
+        if not isinstance(answer, dict | list if method == "POST" else dict):
+            raise ApiError(f"{self.url} did not answer as VIGIL does. Check VIGIL_URL")
+        return answer
 
 
 def given(**fields: object) -> dict[str, object]:

@@ -46,5 +46,7 @@ def command(
 
     from vigil.cli.listener import Listener
 
+    if not host:
+        raise click.UsageError("--host is empty")
     fields = given(events=events or EVENT_NAMES, agents=agents, format=format, url=url)
     asyncio.run(Listener(count, as_json=as_json).run(host, port, fields))
