@@ -100,6 +100,30 @@ def test_a_row_deleted_from_the_database_is_named_and_the_server_goes_on(vigil, 
 
 
 @pytest.mark.one_engine
+def test_after_a_restore_it_says_which_witnessed_entries_are_gone(vigil, ledger):
+    def admin(command):
+        arguments = ["admin", command, "backup.db", "--data-dir", str(vigil.settings.data_dir)]
+        assert CliRunner().invoke(root, arguments).exit_code == 0
+
+    Path("key").write_text(ledger("key"), encoding="utf-8")
+    Path("before").write_text(ledger("checkpoint"), encoding="utf-8")
+    admin("backup")
+    vigil.publish()
+    vigil.publish()
+    Path("after").write_text(ledger("checkpoint"), encoding="utf-8")
+    vigil.stop()
+    admin("restore")
+    vigil.restart()
+
+    ledger("export all.jsonl")
+    said = ledger("verify all.jsonl --key key --checkpoint before")
+    assert "Entry 3 says that a backup was restored" in said
+    assert "entries 3 to 4 of" in ledger("verify all.jsonl --checkpoint after", code=1)
+    assert "extends your checkpoint" in ledger("check --key key --checkpoint before")
+    assert "origin has changed" in ledger("check --checkpoint after", code=1)
+
+
+@pytest.mark.one_engine
 def test_a_failed_export_leaves_the_earlier_one(vigil, ledger):
     ledger("export all.jsonl")
     earlier = Path("all.jsonl").read_bytes()

@@ -116,7 +116,7 @@ def key() -> None:
 @command.command()
 @click.argument("seq", type=_SEQ)
 def proof(seq: int) -> None:
-    """Print an entry with a checkpoint and its proof of inclusion, as JSON.
+    """Print an entry, a checkpoint and the proof that joins them.
 
     It shows a third party that one entry is in the ledger, without showing the others.
 
@@ -134,7 +134,7 @@ def proof(seq: int) -> None:
 @command.command()
 @click.argument("file", type=click.Path(dir_okay=False, allow_dash=True), default="-")
 def export(file: str) -> None:
-    """Write the whole ledger, up to a fresh checkpoint, to FILE or standard output.
+    """Write the whole ledger to FILE, or to standard output.
 
     \b
     Example:
