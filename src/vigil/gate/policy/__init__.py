@@ -1,0 +1,7 @@
+"""Policies: reading one, and judging a call under it. No database and no HTTP."""
+
+from vigil.gate.policy.evaluator import Evaluator
+from vigil.gate.policy.model import Call, Status, Verdict
+from vigil.gate.policy.rules import NO_POLICY, Policy
+
+__all__ = ["NO_POLICY", "Call", "Evaluator", "Policy", "Status", "Verdict"]

@@ -1,0 +1,153 @@
+"""A policy's fields: checked, and in the one form that its digest is taken from."""
+
+import re
+from collections.abc import Generator
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from vigil.errors import Invalid
+from vigil.gate.policy.model import STRICTNESS, Mistake, Status
+from vigil.gate.policy.syntax import tidy
+from vigil.gate.policy.translate import unknown
+from vigil.gate.policy.values import Unjudgeable, exact_number
+from vigil.times import format_duration, parse_duration
+
+MAX_RULES = 1000
+MAX_EXAMPLES = 1000
+MAX_EXPRESSION = 4096
+MAX_REASON = 300
+
+_ID = re.compile(r"\w[\w .:/-]{0,63}")
+JSON = msgspec.json.Encoder(decimal_format="number", order="deterministic")
+
+
+class Rule(Struct, omit_defaults=True):
+    id: str
+    when: str
+    then: Status
+    reason: str = ""
+
+
+class Example(Struct, omit_defaults=True):
+    tool: str
+    expect: Status
+    args: dict[str, Any] = {}
+    context: dict[str, Any] = {}
+    agent_id: str = "example"
+    bii: Any = 1
+    rule: str | None = None
+
+
+class Document(Struct):
+    default: Status
+    hold_timeout: str
+    lists: dict[str, list[Any]]
+    rules: list[Rule]
+    examples: list[Example]
+
+
+def check_document(data: object) -> Generator[None, None, Document]:
+    """Returns the document, and pauses between its parts."""
+    if not isinstance(data, dict):
+        found = "is empty" if data is None else "is not a mapping"
+        raise Mistake(f"the policy {found}; the shortest one is `default: hold`")
+    fields = _fields(data, Document)
+    try:
+        timeout = parse_duration(str(fields.get("hold_timeout", "1h")), "hold_timeout")
+    except Invalid as error:
+        raise Mistake(str(error), "hold_timeout") from None
+    default = _status(fields.get("default", "hold"), "default")
+    document = Document(default, format_duration(timeout), {}, [], [])
+    lists = fields.get("lists", {})
+    if not isinstance(lists, dict):
+        raise Mistake("lists must map names to lists, as in `lists: {payees: [a, b]}`", "lists")
+    for name in sorted(lists):
+        items = [] if lists[name] is None else lists[name]
+        if not isinstance(items, list):
+            raise Mistake(f"the list {name[:64]!r} must be written as [a, b]", "lists", name)
+        for at, item in enumerate(items):
+            _check_item(item, "lists", name, at)
+            yield
+        document.lists[name] = items
+    ids = set()
+    for at, entry in enumerate(_entries(fields, "rules", MAX_RULES)):
+        rule = _rule(entry, "rules", at)
+        if rule.id in ids:
+            raise Mistake("an earlier rule has the same id", "rules", at, "id")
+        ids.add(rule.id)
+        document.rules.append(rule)
+        yield
+    for at, entry in enumerate(_entries(fields, "examples", MAX_EXAMPLES)):
+        document.examples.append(_example(entry, "examples", at))
+        yield
+    return document
+
+
+def _fields(data: object, shape: type[Struct], *place: str | int) -> dict[str, Any]:
+    names = shape.__struct_fields__
+    if not isinstance(data, dict):
+        raise Mistake(f"expected a mapping with the fields {', '.join(names)}", *place)
+    for name in data:
+        if name not in names:
+            raise Mistake(unknown("field", name, names), *place, name)
+    given = {name: value for name, value in data.items() if value is not None}
+    required = names[: len(names) - len(shape.__struct_defaults__)] if place else ()
+    for name in required:
+        if name not in given:
+            raise Mistake(f"{name} is missing", *place)
+    return given
+
+
+def _entries(fields: dict[str, Any], name: str, most: int) -> list[Any]:
+    entries = fields.get(name, [])
+    if not isinstance(entries, list) or len(entries) > most:
+        raise Mistake(f"{name} must be a list of at most {most:,}, each starting with `- `", name)
+    return entries
+
+
+def _status(value: Any, *place: str | int) -> Status:
+    for status in STRICTNESS:
+        if value == status:
+            return status
+    raise Mistake(f"{place[-1]} must be one of {', '.join(STRICTNESS)}", *place)
+
+
+def _check_item(item: object, *place: str | int) -> None:
+    if isinstance(item, list | dict) or item is None:
+        raise Mistake("a list holds text, numbers or booleans; put this item in quotes", *place)
+    if isinstance(item, int | Decimal):
+        try:
+            exact_number(item)
+        except Unjudgeable:
+            raise Mistake("rules cannot hold this number exactly; quote it", *place) from None
+
+
+def _rule(entry: object, *place: str | int) -> Rule:
+    fields = _fields(entry, Rule, *place)
+    name, when, reason = fields["id"], fields["when"], fields.get("reason", "")
+    if type(name) not in (str, int) or not _ID.fullmatch(str(name)):
+        raise Mistake("id must be 1 to 64 letters, digits, spaces or _ . : / -", *place, "id")
+    if isinstance(when, list | dict):
+        raise Mistake("when must be text; put the expression in quotes", *place, "when")
+    when = when if isinstance(when, str) else JSON.encode(when).decode()
+    if len(when) > 4 * MAX_EXPRESSION or len(when := tidy(when)) > MAX_EXPRESSION:
+        message = f"when is longer than {MAX_EXPRESSION:,} characters; move its values into lists"
+        raise Mistake(message, *place, "when")
+    if not isinstance(reason, str) or len(reason := " ".join(reason.split())) > MAX_REASON:
+        raise Mistake(f"reason must be text of at most {MAX_REASON} characters", *place, "reason")
+    return Rule(str(name), when, _status(fields["then"], *place, "then"), reason)
+
+
+def _example(entry: object, *place: str | int) -> Example:
+    fields = _fields(entry, Example, *place)
+    _status(fields["expect"], *place, "expect")
+    bii = fields.get("bii", 1)
+    if type(bii) not in (int, Decimal) or not 0 <= bii <= 1:
+        raise Mistake("bii must be a number from 0 to 1", *place, "bii")
+    try:
+        return msgspec.convert(fields, Example)
+    except msgspec.ValidationError as error:
+        raise Mistake(str(error).replace("`$.", "`"), *place) from None

@@ -1,0 +1,52 @@
+"""From a policy's bytes to a compiled policy, in short steps."""
+
+from collections.abc import Generator
+from contextlib import suppress
+from typing import Any
+
+from vigil import jsontext
+from vigil.errors import Invalid, Refusal
+from vigil.gate.policy.document import check_document
+from vigil.gate.policy.model import Mistake
+from vigil.gate.policy.rules import Policy
+from vigil.gate.policy.source import MAX_BYTES, Reader
+
+
+class Loader:
+    def __init__(self, source: bytes) -> None:
+        if len(source) > MAX_BYTES:
+            raise Invalid("a policy can be at most 1 MiB")
+        try:
+            self._text = source.decode("utf-8-sig")
+        except UnicodeDecodeError as error:
+            line = source[: error.start].count(b"\n") + 1
+            raise Invalid(f"line {line}: not UTF-8; save the policy as UTF-8 text") from None
+        self._reader = Reader(self._text)
+        self._data: Any = None
+
+    def steps(self) -> Generator[None, None, Policy]:
+        try:
+            self._data = yield from self._reader.read()
+        except Invalid:
+            with suppress(Refusal):
+                self._data = jsontext.parse(self._text.encode())
+            if self._data is None:
+                raise
+        try:
+            policy = Policy((yield from check_document(self._data)))
+            yield from policy.compile()
+        except Mistake as mistake:
+            raise self.refusal(mistake) from None
+        return policy
+
+    def refusal(self, mistake: Mistake) -> Invalid:
+        """The mistake, with its line and the rule or example that it is in."""
+        subject = ""
+        match mistake.place:
+            case ("rules", int(at), *_):
+                entry = self._data["rules"][at]
+                name = entry.get("id") if isinstance(entry, dict) else None
+                subject = f"rule {str(name)[:64]!r}: " if name else f"rule number {at + 1}: "
+            case ("examples", int(at), *_):
+                subject = f"example {at + 1}: "
+        return Invalid(f"line {self._reader.line_of(mistake.place)}: {subject}{mistake}")

@@ -1,0 +1,184 @@
+"""Runs translated rules within an allowance.
+
+The library has no cost limit and holds the GIL. But a translated rule calls back here for every
+value that it reads and on every turn of a loop, so this is where it can be stopped. The same
+callbacks mean that only the values which a rule reaches are ever converted.
+"""
+
+from collections.abc import Callable
+from decimal import Decimal
+from functools import lru_cache
+from time import perf_counter, thread_time
+from typing import Any, NamedTuple
+
+import re2  # type: ignore[import-untyped]
+
+from vigil.gate.policy.helpers import HELPERS
+from vigil.gate.policy.native import cel
+from vigil.gate.policy.values import (
+    Members,
+    Unjudgeable,
+    contained,
+    equal,
+    exact_number,
+    loop_items,
+)
+
+Path = tuple[str, ...]  # a variable, then the fields to follow
+
+ITEM_WEIGHT = 64  # a character weighs 1
+_PATTERN_OPTIONS = re2.Options()
+_PATTERN_OPTIONS.log_errors = False
+_PATTERN_OPTIONS.never_capture = True
+_PATTERN_OPTIONS.max_mem = 1 << 20
+
+
+class Allowance(NamedTuple):
+    seconds: float  # of processor time
+    weight: float  # of one value
+    work: float  # a value's weight times the size of the rule or pattern that takes it
+
+
+BRIEF = Allowance(seconds=0.002, weight=32_768, work=2_000_000)
+AMPLE = Allowance(seconds=2, weight=float("inf"), work=float("inf"))
+
+
+class Program(NamedTuple):
+    code: "cel.Program"
+    size: float  # infinite if the program can build values far larger than those it reads
+
+
+class Pattern:
+    """An RE2 expression. The library would compile it anew at each use, for some 300 µs."""
+
+    def __init__(self, text: str) -> None:
+        compiled = re2.compile(text.encode(), _PATTERN_OPTIONS)
+        self.size: int = compiled.programsize
+        self.search: Callable[[bytes], object] = compiled.search
+
+
+_computed_pattern = lru_cache(maxsize=64)(Pattern)
+
+
+class Runtime:
+    """The tables that one policy's programs refer to, and the call that they are judging."""
+
+    def __init__(self, lists: dict[str, list[Any]]) -> None:
+        self.lists = lists
+        self.paths: list[Path] = []
+        self.sets: list[Members] = []
+        self.patterns: dict[str, Pattern] = {}
+        self.exhausted = False
+        self._variables: dict[str, Any] = {}
+        self._allowance = BRIEF
+        self._wall_deadline = self._cpu_deadline = self._heaviest = self._room = 0.0
+        functions: dict[str, Callable[..., Any]] = {
+            "_read": self._read,
+            "_has": self._has,
+            "_items_at": self._items_at,
+            "_listed": self._listed,
+            "_matches": self._matches,
+            "_tick": self._tick,
+            "_equal": self._metered(equal),
+            "_in": self._metered(contained),
+            "_items": self._metered(loop_items),
+            **{f"_{name}": self._metered(helper) for name, (helper, _) in HELPERS.items()},
+        }
+        self._context = cel.Context(functions=functions)
+
+    def begin(self, variables: dict[str, Any], allowance: Allowance) -> None:
+        variables["lists"] = self.lists
+        self._variables = variables
+        self._allowance = allowance
+        self._wall_deadline = perf_counter() + allowance.seconds
+        self._cpu_deadline = thread_time() + allowance.seconds
+        self.exhausted = False
+
+    def run(self, program: Program) -> bool | None:
+        """The program's answer, or None if it failed or gave something other than a boolean."""
+        allowance = self._allowance
+        if allowance is AMPLE:
+            self._heaviest = allowance.weight
+        elif program.size > allowance.work:
+            self.exhausted = True
+            return None
+        else:
+            self._heaviest = min(allowance.weight, allowance.work / program.size)
+        try:
+            answer = program.code.execute(self._context)
+        except Exception:
+            return None
+        return answer if answer is True or answer is False else None
+
+    def _give_up(self) -> Unjudgeable:
+        self.exhausted = True
+        return Unjudgeable()
+
+    def _tick(self) -> bool:
+        # The wall clock is the cheaper to read; the other leaves out time spent descheduled.
+        if perf_counter() > self._wall_deadline and thread_time() > self._cpu_deadline:
+            raise self._give_up()
+        return True
+
+    def _admit(self, value: Any) -> Any:
+        """The value in the types that CEL has, if it is light enough."""
+        self._tick()
+        if type(value) is bool or (type(value) is str and len(value) <= self._heaviest):
+            return value
+        self._room = self._heaviest
+        return self._convert(value)
+
+    def _convert(self, value: Any) -> Any:
+        kind = type(value)
+        if kind is int or kind is Decimal:
+            return exact_number(value)
+        if kind is str or kind is list or kind is dict:
+            self._room -= len(value) * (1 if kind is str else ITEM_WEIGHT)
+            if self._room < 0:
+                raise self._give_up()
+            if kind is list:
+                return [self._convert(item) for item in value]
+            if kind is dict:
+                return {self._convert(key): self._convert(item) for key, item in value.items()}
+        return value
+
+    def _metered(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        def metered(*arguments: Any) -> Any:
+            self._tick()
+            result = function(*arguments)
+            return result if type(result) is bool else self._admit(result)
+
+        return metered
+
+    def _follow(self, path: Path) -> Any:
+        value: Any = self._variables
+        for key in path:
+            value = value[key]
+        return value
+
+    def _read(self, path: int) -> Any:
+        return self._admit(self._follow(self.paths[path]))
+
+    def _has(self, path: int, key: object) -> bool:
+        container = self._follow(self.paths[path])
+        if type(container) is not dict or type(key) is not str:
+            raise Unjudgeable
+        return key in container
+
+    def _items_at(self, path: int) -> Any:
+        container = self._follow(self.paths[path])
+        if len(container) * ITEM_WEIGHT > self._heaviest:
+            raise self._give_up()
+        return self._admit(loop_items(container))
+
+    def _listed(self, value: object, members: int) -> bool:
+        return self.sets[members].include(value)
+
+    def _matches(self, text: str, source: str) -> bool:
+        self._tick()
+        pattern = self.patterns.get(source)
+        if pattern is None and self._allowance is AMPLE:
+            pattern = _computed_pattern(source)
+        if pattern is None or len(text) * pattern.size > self._allowance.work:
+            raise self._give_up()
+        return pattern.search(text.encode()) is not None
