@@ -70,6 +70,10 @@ async def test_the_reviewer_sees_exactly_what_then_runs(door, open_door, vigil):
     async with open_door(PATIENT) as agent:
         call = asyncio.create_task(agent.call("send", args))
         action = vigil.get(f"/actions/{await held(vigil)}")
+        show = [doors.VIGIL, "reviews", "show", str(action["action_id"])]
+        shown = (await doors.run(show, vigil.env)).out
+        assert "pay ⟨U+202E⟩regnarts⟨U+200B⟩" in shown
+        assert shown.count("x") >= 100_000
         assert agent.ran() == []
         review(vigil, action["action_id"], "released")
         await call

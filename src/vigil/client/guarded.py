@@ -71,7 +71,7 @@ def _copy_and_show(name: str, value: object) -> tuple[Any, Any]:
 
 
 def _copy(value: Any) -> Any:
-    """`deepcopy`, several times as fast on plain data."""
+    """`deepcopy`, twice as fast on plain data."""
     if type(value) is dict:
         return {key: _copy(item) for key, item in value.items()}
     if type(value) is list:
