@@ -34,3 +34,20 @@ def test_a_second_server_on_one_file_refuses_to_start(vigil, start_vigil):
     with pytest.raises(Conflict, match="another VIGIL server"):
         start_vigil()
     assert vigil.get("/healthz")
+
+
+def test_a_newer_format_is_refused_untouched(vigil, request):
+    vigil.stop()
+    with vigil.services.db.store.direct(write=True) as tx:
+        tx.run("UPDATE vigil_meta SET format = format + 1")
+
+    def contents():
+        if url := vigil.settings.database_url:
+            meta = "SELECT xmin::text, * FROM vigil_meta"
+            return request.getfixturevalue("postgres").execute(meta, url.rpartition("/")[2])
+        return (vigil.settings.data_dir / "vigil.db").read_bytes()
+
+    before = contents()
+    with pytest.raises(Conflict, match="upgrade VIGIL"):
+        vigil.restart()
+    assert contents() == before

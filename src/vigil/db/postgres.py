@@ -18,7 +18,6 @@ from vigil.errors import Invalid, Unavailable
 from vigil.times import Clock
 
 _CONNECTION_DEFAULTS = {
-    "application_name": "vigil",
     "connect_timeout": "3",
     "keepalives_idle": "5",
     "keepalives_interval": "2",
@@ -51,14 +50,16 @@ class Postgres:
     for_update = "FOR UPDATE"
     in_process = False
 
-    def __init__(self, url: str, clock: Clock) -> None:
+    def __init__(self, url: str, clock: Clock, program: str = "vigil") -> None:
         try:
             given = {name: str(value) for name, value in conninfo_to_dict(url).items()}
         except psycopg.ProgrammingError:  # its message quotes the URL, password included
             raise Invalid(
                 "--database-url: write it like postgresql://user:password@host:5432/database"
             ) from None
-        options = _CONNECTION_DEFAULTS | given | {"client_encoding": "utf8"}
+        options = (
+            _CONNECTION_DEFAULTS | given | {"client_encoding": "utf8", "application_name": program}
+        )
         self.conninfo = psycopg.conninfo.make_conninfo("", **options)
         self._clock = clock
 
@@ -155,7 +156,7 @@ class PostgresConnection:
         return now + self._clock.offset
 
     def _bound(self, sql: str, params: Params) -> bytes:
-        """psycopg quotes the values, since a message with several statements takes no parameters."""
+        """psycopg quotes the values: a message of several statements takes no parameters."""
         try:
             return _template(sql) % tuple(map(self._literal, params))
         except psycopg.OperationalError as error:

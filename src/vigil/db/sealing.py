@@ -1,15 +1,16 @@
 """Encryption at rest. The master key seals a keyring, and the keyring seals everything else."""
 
 import base64
-import binascii
 import hashlib
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCMSIV
 
+from vigil.db.files import written_whole
 from vigil.errors import Invalid
 
 MASTER_KEY_FILE = "master.key"
@@ -54,21 +55,21 @@ def wrap_keyring(keyring: Keyring, master_key: bytes) -> bytes:
     return _master_sealer(master_key).seal(msgspec.json.encode(keyring), b"keyring")
 
 
-def unwrap_keyring(wrapped: bytes, master_key: bytes) -> Keyring:
-    try:
-        plain = _master_sealer(master_key).unseal(wrapped, b"keyring")
-    except InvalidTag:
-        raise Invalid(
-            "the master key is not the one that this database was encrypted with; "
-            f"check VIGIL_MASTER_KEY, or {MASTER_KEY_FILE} in the data directory"
-        ) from None
-    return msgspec.json.decode(plain, type=Keyring)
+def unwrap_keyring(wrapped: bytes, master_keys: list[bytes]) -> Keyring:
+    for key in master_keys:
+        with suppress(InvalidTag):
+            plain = _master_sealer(key).unseal(wrapped, b"keyring")
+            return msgspec.json.decode(plain, type=Keyring)
+    raise Invalid(
+        "the master key is not the one that this database was encrypted with; "
+        f"check VIGIL_MASTER_KEY, or {MASTER_KEY_FILE} in the data directory"
+    )
 
 
-def parse_master_key(text: str | bytes, source: str) -> bytes:
+def parse_master_key(text: str, source: str) -> bytes:
     try:
         key = base64.b64decode(text.strip(), validate=True)
-    except (binascii.Error, ValueError):
+    except ValueError:
         key = b""
     if len(key) != _KEY_BYTES:
         raise Invalid(
@@ -78,19 +79,9 @@ def parse_master_key(text: str | bytes, source: str) -> bytes:
     return key
 
 
-def write_master_key(path: Path, key: bytes) -> None:
-    """Whole and on disk before anything is sealed with it."""
-    draft = path.with_suffix(".draft")
-    with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-        file.write(base64.b64encode(key) + b"\n")
-        file.flush()
-        os.fsync(file.fileno())
-    draft.replace(path)
-    directory = os.open(path.parent, os.O_RDONLY)
-    try:
-        os.fsync(directory)
-    finally:
-        os.close(directory)
+def write_master_keys(path: Path, keys: list[bytes]) -> None:
+    with written_whole(path) as draft:
+        draft.write_bytes(b"".join(base64.b64encode(key) + b"\n" for key in keys))
 
 
 def _master_sealer(master_key: bytes) -> Sealer:

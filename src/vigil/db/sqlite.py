@@ -13,6 +13,7 @@ from pathlib import Path
 import apsw
 
 from vigil.db.engine import Bulk, Params, Row
+from vigil.db.sealing import MASTER_KEY_FILE
 from vigil.errors import Conflict, Invalid, Unavailable
 from vigil.times import Clock
 
@@ -43,6 +44,7 @@ class Sqlite:
 
     def __init__(self, data_dir: Path, clock: Clock) -> None:
         self.path = data_dir / DATABASE_FILE
+        self.key_file = data_dir / MASTER_KEY_FILE
         self._clock = clock
         try:
             if not self.path.exists():

@@ -10,7 +10,7 @@ from vigil.db.engine import Connection, Engine
 from vigil.db.sealing import Keyring, Sealer
 from vigil.db.sqlite import Sqlite
 from vigil.db.tx import Registry, Tx
-from vigil.errors import Invalid
+from vigil.errors import Conflict, Invalid, NotFound, Unavailable
 from vigil.times import Clock
 
 
@@ -50,7 +50,9 @@ def rolled_back_on_error(connection: Connection) -> Iterator[None]:
         raise
 
 
-def choose_engine(data_dir: Path, database_url: str | None, clock: Clock) -> Engine:
+def choose_engine(
+    data_dir: Path, database_url: str | None, clock: Clock, program: str = "vigil"
+) -> Engine:
     if database_url is None:
         return Sqlite(data_dir, clock)
     try:
@@ -60,42 +62,53 @@ def choose_engine(data_dir: Path, database_url: str | None, clock: Clock) -> Eng
             "--database-url needs the `postgres` extra: in VIGIL's folder, run "
             "pip install '.[postgres]'"
         ) from None
-    return Postgres(database_url, clock)
+    return Postgres(database_url, clock, program)
 
 
-def open_store(engine: Engine, master_key: str | None) -> Store:
+def open_store(
+    engine: Engine, master_key: str | None, *, create: bool = True, even_retired: bool = False
+) -> Store:
     """Creates or migrates the tables. A wrong key or a newer format leaves them untouched."""
     with closing(engine.connect()) as connection:
-        connection.begin(write=True)
+        try:
+            connection.begin(write=True)
+        except Unavailable as fault:  # the operator, unlike an API's caller, may see the details
+            raise Unavailable(f"the database cannot be opened: {fault.__cause__}") from None
         stored = schema.stored_format(connection)
-        key = _master_key(engine, master_key, generate=stored == 0)
+        if not (stored or create):
+            raise NotFound("this database is empty; `vigil serve` sets it up")
+        keys = master_keys(engine, master_key, generate=stored == 0)
         if stored:
-            wrapped = connection.query("SELECT keyring FROM vigil_meta", ())[0][0]
-            keyring = sealing.unwrap_keyring(wrapped, key)
+            [(wrapped, retired)] = connection.query("SELECT keyring, retired FROM vigil_meta", ())
+            if retired and not even_retired:
+                raise Conflict(f"this database {retired}; to use it, run `vigil admin restore`")
+            keyring = sealing.unwrap_keyring(wrapped, keys)
         else:
             keyring = Keyring([sealing.new_key()], sealing.new_key())
         schema.migrate(connection, stored)
         if not stored:
-            wrapped = sealing.wrap_keyring(keyring, key)
-            connection.query("UPDATE vigil_meta SET keyring = ?", (wrapped,))
+            wrapped = sealing.wrap_keyring(keyring, keys[0])
+            connection.run("UPDATE vigil_meta SET keyring = ?", (wrapped,))
         connection.commit()
     return Store(engine, Sealer(keyring))
 
 
-def _master_key(engine: Engine, given: str | None, *, generate: bool) -> bytes:
+def master_keys(engine: Engine, given: str | None, *, generate: bool = False) -> list[bytes]:
+    """One key; or two, from a key file whose rotation was cut short."""
     if given is not None:
-        return sealing.parse_master_key(given, "VIGIL_MASTER_KEY")
+        return [sealing.parse_master_key(given, "VIGIL_MASTER_KEY")]
     if not isinstance(engine, Sqlite):
         raise Invalid(
             "PostgreSQL needs VIGIL_MASTER_KEY, the same on every node; "
             "for a new database, make one with `openssl rand -base64 32`"
         )
-    path = engine.path.with_name(sealing.MASTER_KEY_FILE)
+    path = engine.key_file
     if not path.exists():
         if not generate:
             raise Invalid(
                 f"the master key is missing: set VIGIL_MASTER_KEY, or put {path} back; "
                 "the database's secrets cannot be read without it"
             )
-        sealing.write_master_key(path, sealing.new_key())
-    return sealing.parse_master_key(path.read_bytes(), str(path))
+        sealing.write_master_keys(path, [sealing.new_key()])
+    lines = path.read_text("utf-8-sig", errors="replace").split() or [""]
+    return [sealing.parse_master_key(line, str(path)) for line in lines]

@@ -16,7 +16,7 @@ T = TypeVar("T")
 SIGNING_KEY_PURPOSE = b"ledger key"
 
 # Each org counts from its own start, so a link to one org's action never opens another's.
-_IDS_PER_ORG = 10**10
+_IDS_PER_ORG = 10**12
 _HASH_BYTES = 32
 _ADD_ENTRY = insert_into("ledger", "org_id bigint, seq bigint, entry bytea, nodes bytea")
 

@@ -5,6 +5,7 @@
 CREATE TABLE vigil_meta (
     format bigint NOT NULL,
     keyring bytea,
-    probed_at bigint
+    probed_at bigint,
+    retired text -- why no server may start on this copy until `vigil admin restore` has run
 );
 INSERT INTO vigil_meta (format) VALUES (0);

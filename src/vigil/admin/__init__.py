@@ -1,0 +1,1 @@
+"""What whoever has the machine can do to the database directly."""

@@ -1,0 +1,166 @@
+"""`vigil admin`: works on the database itself, for whoever has the machine."""
+
+import os
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from vigil.cli.output import json_option, progress, report, say
+from vigil.cli.storage import data_dir_option, database_url_option
+
+if TYPE_CHECKING:
+    from vigil.admin.access import Place
+    from vigil.orgs.keys import CreatedKey
+
+
+def _with_place(action: Callable[..., None]) -> Callable[..., None]:
+    @data_dir_option
+    @database_url_option
+    @wraps(action)
+    def located(data_dir: Path, database_url: str | None, **options: Any) -> None:
+        from vigil.admin.access import Place
+
+        master_key = os.environ.get("VIGIL_MASTER_KEY") or None
+        action(Place(data_dir.expanduser(), database_url, master_key), **options)
+
+    return located
+
+
+@click.group("admin")
+def command() -> None:
+    """Work on the database: orgs, lost keys, backups, moving.
+
+    These need the server's data directory or --database-url, and its master key.
+
+    \b
+    Example:
+      vigil admin backup vigil-backup.db
+    """
+
+
+@command.command("create-org")
+@click.argument("slug")
+@json_option
+@_with_place
+def create_org(place: "Place", slug: str, as_json: bool) -> None:
+    """Add an org, and print its admin key this once.
+
+    \b
+    Example:
+      vigil admin create-org research
+    """
+    from vigil.orgs import orgs
+
+    with place.open().direct(write=True) as tx:
+        key = orgs.create_org(tx, slug)
+    _show(key, as_json)
+
+
+@command.command("recover-key")
+@click.option("--org", metavar="SLUG", help="Which org, if there are several.")
+@json_option
+@_with_place
+def recover_key(place: "Place", org: str | None, as_json: bool) -> None:
+    """Add an admin key, and print it this once.
+
+    The ledger records it. Revoke the lost one with `vigil keys revoke`.
+
+    \b
+    Example:
+      export VIGIL_API_KEY=$(vigil admin recover-key)
+    """
+    from vigil.admin import recovery
+
+    with place.open().direct(write=True) as tx:
+        key = recovery.recover_key(tx, org)
+    _show(key, as_json)
+
+
+@command.command("rotate-master-key")
+@_with_place
+def rotate_master_key(place: "Place") -> None:
+    """Replace the master key. Stop every server first.
+
+    The new key is VIGIL_NEW_MASTER_KEY. Where the old one is in the data directory's key file,
+    that file is rewritten, with a random key if none is given.
+
+    \b
+    Example:
+      vigil admin rotate-master-key
+    """
+    from vigil.admin import recovery
+
+    recovery.rotate_master_key(place, os.environ.get("VIGIL_NEW_MASTER_KEY") or None)
+    then = "Start with it as VIGIL_MASTER_KEY." if place.master_key else "Back the key file up."
+    say(f"The new master key is in force. {then} Earlier backups still need the old key.")
+
+
+@command.command()
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@_with_place
+def backup(place: "Place", file: Path) -> None:
+    """Copy the SQLite database to FILE, even while it is served.
+
+    \b
+    Example:
+      vigil admin backup vigil-backup.db
+    """
+    from vigil.admin.backup import back_up
+
+    back_up(place, file, progress)
+    say(f"Wrote {file}. It does not hold the master key: keep that apart, or it cannot be read.")
+
+
+@command.command()
+@click.argument("file", required=False, type=click.Path(True, dir_okay=False, path_type=Path))
+@_with_place
+def restore(place: "Place", file: Path | None) -> None:
+    """Make a backup safe to serve. Stop every server first.
+
+    With FILE, that SQLite backup replaces the database, which is kept beside it. Without, this is
+    the step after PostgreSQL's own restore, or a disk snapshot's. It voids unused releases, jumps
+    the ids and starts a new checkpoint origin.
+
+    \b
+    Examples:
+      vigil admin restore vigil-backup.db
+      vigil admin restore --database-url postgresql://vigil@localhost/vigil
+    """
+    from vigil.admin.restore import restore_file, restore_in_place
+
+    if file is None:
+        restore_in_place(place)
+    elif replaced := restore_file(place, file, progress):
+        say(f"The database that was there is now {replaced}.")
+    say("Restored. Redo what came after the backup: revoked keys, collapses, rotated secrets.")
+
+
+@command.command("copy-to-postgres")
+@_with_place
+def copy_to_postgres(place: "Place") -> None:
+    """Move the SQLite database into an empty PostgreSQL one. Stop the server first.
+
+    \b
+    Example:
+      vigil admin copy-to-postgres --database-url postgresql://vigil@localhost/vigil
+    """
+    from dataclasses import replace
+
+    from vigil.admin import move
+
+    if place.database_url is None:
+        raise click.UsageError("say where to copy it, with --database-url")
+    move.copy_to_postgres(replace(place, database_url=None), place.database_url, progress)
+    key = "the same" if place.master_key else f"the content of {place.data_dir / 'master.key'} as"
+    say(f"Copied. Start the nodes with this --database-url and {key} VIGIL_MASTER_KEY.")
+
+
+def _show(key: "CreatedKey", as_json: bool) -> None:
+    import msgspec
+
+    if not as_json:
+        say(f"Created the admin key {key.name!r}. It is shown only this once.", err=True)
+    report(msgspec.to_builtins(key), key.key, as_json=as_json)
