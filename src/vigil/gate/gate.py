@@ -105,7 +105,9 @@ class Gate:
                 return
             stored = await self._db.read(get_policy, org_id, digest)
             try:
-                self._policies[org_id] = await self._evaluator.load(bytes(stored.policy))
+                self._policies[org_id] = await self._evaluator.load(
+                    bytes(stored.policy), run_examples=False
+                )
             except Invalid as error:
                 raise Unavailable(f"the stored policy cannot be loaded: {error}") from error
 
