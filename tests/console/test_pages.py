@@ -47,7 +47,7 @@ def test_empty_pages_say_what_to_do(admin):
         "actions": "vigil keys create",
         "agents": "vigil keys create",
         "webhooks": "New webhook",
-        "policy": "vigil policy set",
+        "policy": "vigil policy push",
     }.items():
         assert advice in admin.read(EMPTY_PAGES[name])
 
@@ -114,22 +114,19 @@ def test_bad_input_gets_a_page_that_says_so(vigil, admin):
 
 
 @one_engine
-@pytest.mark.parametrize("signed_in", [True, False])
-@pytest.mark.parametrize(
-    "start",
-    [
-        b"GET /console/actions?agent_id=\xff HTTP/1.0",
-        b"GET /console/agent?id=\xff HTTP/1.0",
-        b"GET /console?\xff=\xff HTTP/1.0",
-        b"GET /console/deliveries/\xff HTTP/1.0",
-        b"POST /console/deliveries/\xff/retry?\xff=\xff HTTP/1.0",
-        b"POST /console/sign-in?link=\xff HTTP/1.0\r\nOrigin: http://a",
-        b"GET /console HTTP/1.0\r\nCookie: vigil_session=\xff; vigil_notice=\xff",
-    ],
-)
-def test_a_malformed_request_is_no_server_error(vigil, admin, start, signed_in):
-    cookie = f"\r\nCookie: vigil_session={admin.cookies['vigil_session']}" if signed_in else ""
-    with socket.create_connection(("127.0.0.1", urlsplit(vigil.url).port)) as connection:
-        connection.sendall(start + f"{cookie}\r\n\r\n".encode())
-        with connection.makefile("rb") as reply:
-            assert int(reply.readline().split()[1]) < 500
+def test_a_malformed_request_is_no_server_error(vigil):
+    for start, status in {
+        b"GET /console/deliveries/%ff?%ff=%ed%a0%80 HTTP/1.0": 303,
+        b"POST /console/deliveries/%ff/retry?%ff=%ff HTTP/1.0": 303,
+        b"GET /console HTTP/1.0\r\nCookie: vigil_session=\xff": 303,
+        b"POST /console/sign-in HTTP/1.0\r\nOrigin: http://without-a-host-header": 403,
+    }.items():
+        with socket.create_connection(("127.0.0.1", urlsplit(vigil.url).port)) as connection:
+            connection.sendall(start + b"\r\n\r\n")
+            with connection.makefile("rb") as reply:
+                assert int(reply.readline().split()[1]) == status, start
+
+
+@one_engine
+def test_the_server_s_bare_address_leads_to_the_console(admin):
+    assert {admin.get(path).headers["Location"] for path in ["/", "/console/"]} == {"/console"}

@@ -144,7 +144,7 @@ def test_a_huge_argument_hides_no_other_and_says_that_it_is_cut(vigil, admin, pa
     args = {"a": padding, "to": "stranger"}
     path = hold(vigil, args)
     reply = admin.get(path)
-    assert rows(reply)[-1] == ("to", "stranger", "text")
+    assert rows(reply)[0] == ("to", "stranger", "text")
     assert told in words(reply) and "Too large to show whole" in words(reply)
     assert len(reply.body) < 300_000
     whole = admin.get(f"{path}/json")
@@ -195,4 +195,4 @@ def test_the_rows_are_enough_to_rebuild_the_arguments(args):
             else:
                 place.setdefault(step, inner)
             place = place[step]
-    assert json.dumps(rebuilt) == json.dumps(args)
+    assert json.dumps(rebuilt, sort_keys=True) == json.dumps(args, sort_keys=True)

@@ -20,12 +20,20 @@ def console_views() -> list[View]:
 
 
 def add_console(app: web.Application, services: Services) -> None:
-    for view in [*console_views(), View("*", HOME + r"/{rest:[\s\S]*}", _elsewhere, public=True)]:
+    fallbacks = [
+        View("GET", "/", _go_home, public=True),
+        View("*", HOME + r"/{rest:[\s\S]*}", _no_such_page, public=True),
+    ]
+    for view in [*console_views(), *fallbacks]:
         handler = partial(serve, view, services)
         app.router.add_route(view.method, view.path, handler, name=view.handler.__name__)
 
 
-async def _elsewhere(visit: Visit) -> Outcome:
-    if not visit.request.match_info["rest"]:
+async def _go_home(visit: Visit) -> Outcome:
+    return Redirect(HOME)
+
+
+async def _no_such_page(visit: Visit) -> Outcome:
+    if visit.request.path == f"{HOME}/":
         return Redirect(HOME)
     raise NotFound("the console has no such page")

@@ -1,4 +1,4 @@
-"""The style sheet, the script and the icon. An address changes whenever its file does."""
+"""The style sheets, the script and the icon. An address changes whenever its file does."""
 
 from functools import cache
 from hashlib import sha256
@@ -7,7 +7,9 @@ from importlib.resources import files
 from vigil.server.console.visit import HOME
 
 CONTENT_TYPES = {
-    "console.css": "text/css",
+    "base.css": "text/css",
+    "content.css": "text/css",
+    "narrow.css": "text/css",
     "console.js": "text/javascript",
     "icon.svg": "image/svg+xml",
 }

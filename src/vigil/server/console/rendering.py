@@ -72,7 +72,7 @@ def _exact(text: str, *, signs: bool = True) -> Markup:
 def _preview(raw: msgspec.Raw) -> str:
     whole = memoryview(raw)
     if len(whole) > _PREVIEW_BYTES:
-        return f"{bytes(whole[:_PREVIEW_BYTES]).decode(errors='ignore')}…"
+        return f"{bytes(whole[1:_PREVIEW_BYTES]).decode(errors='ignore')}…"
     text = msgspec.json.format(whole, indent=0).decode()
     return "" if text == "null" else text[1:-1]
 

@@ -94,7 +94,8 @@ def _refuse_other_sites(visit: Visit) -> None:
     if (site := headers.get("Sec-Fetch-Site")) is not None:
         own = site in ("same-origin", "none")
     elif (origin := headers.get("Origin")) is not None:
-        own = origin == visit.services.public_url or origin.partition("://")[2] == headers["Host"]
+        host = headers.get("Host")
+        own = origin == visit.services.public_url or origin.partition("://")[2] == host
     else:
         own = True
     if not own:

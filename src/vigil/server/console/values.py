@@ -18,6 +18,7 @@ MOST_ROWS = 300
 MOST_CHARACTERS = 40_000
 
 _SHORT = 200  # so many characters of a value or a path are always shown
+_LINE, _FEW_LINES = 40, 8  # as on a phone
 _KINDS = {bool: "boolean", type(None): "null", dict: "empty object", list: "empty list"}
 
 Path = tuple[str | int, ...]
@@ -54,15 +55,19 @@ def lay_out(raw: Raw) -> Values | None:
     if members is None:
         return None
     values = Values(left_out=max(0, len(members) - MOST_ROWS))
-    found = {
-        name: list(islice(_leaves((name,), value), MOST_ROWS + 1))
+    counts = {
+        name: sum(1 for _ in islice(_leaves((), value), MOST_ROWS + 1))
         for name, value in islice(members.items(), MOST_ROWS)
     }
-    rows_each = _fair_share([len(leaves) for leaves in found.values()], MOST_ROWS)
-    for name, leaves in found.items():
-        values.rows += [_row(path, value) for path, value in leaves[:rows_each]]
-        if len(leaves) > rows_each:
+    rows_each = _fair_share(list(counts.values()), MOST_ROWS)
+    arguments = []
+    for name, count in counts.items():
+        leaves = islice(_leaves((name,), members[name]), rows_each)
+        arguments.append([_row(path, value) for path, value in leaves])
+        if count > rows_each:
             values.unfinished.append(_path_text((name,))[:_SHORT])
+    # Long ones go last, so that a message's body does not bury its recipient.
+    values.rows = [row for rows in sorted(arguments, key=_is_long) for row in rows]
     room = max(_SHORT, _fair_share([len(row.text) for row in values.rows], MOST_CHARACTERS))
     for row in values.rows:
         row.text, row.cut = row.text[:room], max(0, len(row.text) - room)
@@ -74,6 +79,11 @@ def hidden_in(text: str) -> set[str]:
     if visible(text, keep="\n\t") == text:
         return set()
     return {character for character in set(text) if visible(character, keep="\n\t") != character}
+
+
+def _is_long(rows: list[Row]) -> bool:
+    lines = sum(1 + row.text.count("\n") + len(row.text) // _LINE for row in rows)
+    return lines > _FEW_LINES
 
 
 def _fair_share(needs: list[int], room: int) -> int:
