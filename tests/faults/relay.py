@@ -1,0 +1,90 @@
+"""A loopback TCP relay in front of PostgreSQL, which can strike at a chosen point of a write."""
+
+import asyncio
+from contextlib import suppress
+from enum import Enum, auto
+
+_COMMIT = b"Q\x00\x00\x00\x0bCOMMIT\x00"
+_LEDGER_WRITE = b"INSERT INTO ledger"  # so the org's lock is held
+_STATEMENT_END = 30  # bytes; more than Describe, Execute and Sync together
+
+
+class Point(Enum):
+    IN_STATEMENT = auto()  # PostgreSQL has all but the end of it
+    BEFORE_COMMIT = auto()  # PostgreSQL has all but the COMMIT
+    AFTER_COMMIT = auto()  # PostgreSQL has committed, and the node does not know
+
+
+class Cut(Exception):
+    pass
+
+
+class Relay:
+    def __init__(self, target_port):
+        self._target_port = target_port
+        self._trap = None
+        self._links = set()
+
+    async def __aenter__(self):
+        self._server = await asyncio.start_server(self._link, "127.0.0.1", 0, limit=2**20)
+        self.port = self._server.sockets[0].getsockname()[1]
+        return self
+
+    async def __aexit__(self, *_):
+        self._server.close()
+        for link in self._links:
+            link.cancel()
+        await asyncio.gather(*self._links, return_exceptions=True)
+
+    def at(self, point, strike):
+        """Awaits `strike()` once, when a write next gets there. It may raise `Cut`."""
+        self._trap = (point, strike)
+
+    async def _reach(self, point):
+        if self._trap and self._trap[0] is point:
+            (_, strike), self._trap = self._trap, None
+            await strike()
+
+    async def _link(self, from_node, to_node):
+        wrote = committing = False
+
+        async def upstream():
+            nonlocal wrote, committing
+            while data := await from_node.read(2**20):
+                if _LEDGER_WRITE in data:
+                    wrote = True
+                    if self._trap:
+                        to_database.write(data[:-_STATEMENT_END])
+                        data = data[-_STATEMENT_END:]
+                        await self._reach(Point.IN_STATEMENT)
+                elif data == _COMMIT and wrote:
+                    await self._reach(Point.BEFORE_COMMIT)
+                    wrote, committing = False, True
+                to_database.write(data)
+                await to_database.drain()
+            raise Cut
+
+        async def downstream():
+            nonlocal committing
+            while data := await from_database.read(2**20):
+                if committing:
+                    committing = False
+                    await self._reach(Point.AFTER_COMMIT)
+                to_node.write(data)
+                await to_node.drain()
+            raise Cut
+
+        self._links.add(link := asyncio.current_task())
+        ends = [to_node]
+        # A dead socket is an OSError, or under uvloop a RuntimeError.
+        with suppress(OSError, ExceptionGroup, asyncio.CancelledError):
+            from_database, to_database = await asyncio.open_connection(
+                "127.0.0.1", self._target_port
+            )
+            ends.append(to_database)
+            async with asyncio.TaskGroup() as directions:
+                directions.create_task(upstream())
+                directions.create_task(downstream())
+        self._links.discard(link)
+        for end in ends:
+            end.close()
