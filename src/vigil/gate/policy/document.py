@@ -16,6 +16,7 @@ from vigil.gate.policy.values import Unjudgeable, exact_number
 from vigil.times import format_duration, parse_duration
 
 MAX_RULES = 1000
+MAX_LISTED = 100_000
 MAX_EXAMPLES = 1000
 MAX_EXPRESSION = 4096
 MAX_REASON = 300
@@ -64,6 +65,9 @@ def check_document(data: object) -> Generator[None, None, Document]:
     lists = fields.get("lists", {})
     if not isinstance(lists, dict):
         raise Mistake("lists must map names to lists, as in `lists: {payees: [a, b]}`", "lists")
+    listed = len(lists) + sum(len(items) for items in lists.values() if isinstance(items, list))
+    if listed > MAX_LISTED:
+        raise Mistake(f"lists can hold at most {MAX_LISTED:,} items in all", "lists")
     for name in sorted(lists):
         items = [] if lists[name] is None else lists[name]
         if not isinstance(items, list):
@@ -72,6 +76,7 @@ def check_document(data: object) -> Generator[None, None, Document]:
             _check_item(item, "lists", name, at)
             yield
         document.lists[name] = items
+        yield
     ids = set()
     for at, entry in enumerate(_entries(fields, "rules", MAX_RULES)):
         rule = _rule(entry, "rules", at)

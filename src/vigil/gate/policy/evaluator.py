@@ -8,12 +8,16 @@ from vigil.gate.policy.loading import Loader
 from vigil.gate.policy.model import Call, Mistake, Verdict
 from vigil.gate.policy.rules import Policy
 from vigil.gate.policy.runtime import BRIEF
+from vigil.gate.policy.workers import Workers
 
 _TURN_SECONDS = 0.005
 _EXAMPLES_SECONDS = 30
 
 
 class Evaluator:
+    def __init__(self) -> None:
+        self._workers = Workers()
+
     async def load(self, source: bytes, *, run_examples: bool = True) -> Policy:
         """Raises Invalid. A stored policy's examples have passed, and need not be run again."""
         loader = Loader(source)
@@ -29,11 +33,14 @@ class Evaluator:
         return policy
 
     async def judge(self, policy: Policy, call: Call, bii: float) -> Verdict:
-        verdict, _ = policy.decide(call, bii, BRIEF)
-        return verdict
+        verdict, complete = policy.decide(call, bii, BRIEF)
+        if complete:
+            return verdict
+        # Without a worker's answer, the costly rule has failed, as `verdict` already says.
+        return await self._workers.judge(policy, call, bii) or verdict
 
     async def close(self) -> None:
-        pass
+        await self._workers.close()
 
     async def _try_example(self, policy: Policy, example: Example) -> str | None:
         call = Call(example.agent_id, example.tool, example.args, example.context)

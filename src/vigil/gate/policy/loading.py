@@ -25,15 +25,18 @@ class Loader:
         self._data: Any = None
 
     def steps(self) -> Generator[None, None, Policy]:
-        try:
+        # JSON is not quite YAML, which refuses surrogate pairs and folds U+2028.
+        with suppress(Refusal):
+            self._data = jsontext.parse(self._text.encode())
+        if self._data is None:
             self._data = yield from self._reader.read()
-        except Invalid:
-            with suppress(Refusal):
-                self._data = jsontext.parse(self._text.encode())
-            if self._data is None:
-                raise
+        else:
+            with suppress(Invalid):
+                yield from self._reader.read()  # for the lines
         try:
             policy = Policy((yield from check_document(self._data)))
+            if len(policy.document) > MAX_BYTES:  # it could not be loaded again
+                raise Mistake("a policy can be at most 1 MiB when written as JSON")
             yield from policy.compile()
         except Mistake as mistake:
             raise self.refusal(mistake) from None

@@ -39,7 +39,7 @@ class Allowance(NamedTuple):
     work: float  # a value's weight times the size of the rule or pattern that takes it
 
 
-BRIEF = Allowance(seconds=0.002, weight=32_768, work=2_000_000)
+BRIEF = Allowance(seconds=0.005, weight=32_768, work=2_000_000)
 AMPLE = Allowance(seconds=2, weight=float("inf"), work=float("inf"))
 
 
@@ -68,7 +68,7 @@ class Runtime:
         self.paths: list[Path] = []
         self.sets: list[Members] = []
         self.patterns: dict[str, Pattern] = {}
-        self.exhausted = False
+        self.exhausted = self._ran = False
         self._variables: dict[str, Any] = {}
         self._allowance = BRIEF
         self._wall_deadline = self._cpu_deadline = self._heaviest = self._room = 0.0
@@ -92,11 +92,15 @@ class Runtime:
         self._allowance = allowance
         self._wall_deadline = perf_counter() + allowance.seconds
         self._cpu_deadline = thread_time() + allowance.seconds
-        self.exhausted = False
+        self.exhausted = self._ran = False
 
     def run(self, program: Program) -> bool | None:
         """The program's answer, or None if it failed or gave something other than a boolean."""
         allowance = self._allowance
+        if self._ran and self._late():
+            self.exhausted = True
+            return None
+        self._ran = True
         if allowance is AMPLE:
             self._heaviest = allowance.weight
         elif program.size > allowance.work:
@@ -114,17 +118,21 @@ class Runtime:
         self.exhausted = True
         return Unjudgeable()
 
-    def _tick(self) -> bool:
+    def _late(self) -> bool:
         # The wall clock is the cheaper to read; the other leaves out time spent descheduled.
-        if perf_counter() > self._wall_deadline and thread_time() > self._cpu_deadline:
+        return perf_counter() > self._wall_deadline and thread_time() > self._cpu_deadline
+
+    def _tick(self) -> bool:
+        if self._late():
             raise self._give_up()
         return True
 
     def _admit(self, value: Any) -> Any:
         """The value in the types that CEL has, if it is light enough."""
-        self._tick()
-        if type(value) is bool or (type(value) is str and len(value) <= self._heaviest):
+        if type(value) is str and len(value) <= ITEM_WEIGHT:
             return value
+        if type(value) in (str, list, dict):
+            self._tick()
         self._room = self._heaviest
         return self._convert(value)
 
@@ -144,7 +152,8 @@ class Runtime:
 
     def _metered(self, function: Callable[..., Any]) -> Callable[..., Any]:
         def metered(*arguments: Any) -> Any:
-            self._tick()
+            if type(arguments[0]) is not str or len(arguments[0]) > ITEM_WEIGHT:
+                self._tick()
             result = function(*arguments)
             return result if type(result) is bool else self._admit(result)
 

@@ -1,0 +1,88 @@
+"""What a policy would have made of earlier calls."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msgspec import Struct
+
+from vigil import jsontext
+from vigil.errors import Invalid, Refusal
+from vigil.gate.policy.evaluator import Evaluator
+from vigil.gate.policy.model import STRICTNESS, Call, Status
+from vigil.gate.policy.rules import Policy
+
+Records = Iterator[tuple[str, Any]]  # where each call is from, and the call
+
+
+class _Record(Struct):
+    tool: str
+    args: dict[str, Any] | None = None
+    context: dict[str, Any] | None = None
+    agent_id: str = "example"
+    gate_status: Status | None = None
+    bii_before: float | None = None
+    action_id: int | None = None
+    rule: str | None = None
+
+
+def read_calls(lines: Iterable[bytes]) -> Records:
+    """One call a line, or one run: a `prompt` and its `calls`."""
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            record = jsontext.parse(line)
+        except Refusal as error:
+            raise Invalid(f"line {number}: {error}") from None
+        if isinstance(record, dict) and isinstance(record.get("calls"), list):
+            shared = {"context": {"prompt": record["prompt"]}} if "prompt" in record else {}
+            for call in record["calls"]:
+                yield f"line {number}", shared | call if isinstance(call, dict) else call
+        else:
+            yield f"line {number}", record
+
+
+async def replay(policy: Policy, records: Records) -> dict[str, Any]:
+    verdicts: Counter[Status] = Counter()
+    changes: dict[tuple[object, ...], dict[str, Any]] = {}
+    skipped = 0
+    evaluator = Evaluator()
+    try:
+        for place, data in records:
+            record = _shaped(place, data)
+            if _beyond_the_policy(record):
+                skipped += 1
+                continue
+            call = Call(record.agent_id, record.tool, record.args or {}, record.context or {})
+            bii = 1.0 if record.bii_before is None else record.bii_before
+            verdict = await evaluator.judge(policy, call, bii)
+            verdicts[verdict.status] += 1
+            if verdict.status != record.gate_status:
+                kind = {"tool": call.tool, "was": record.gate_status}
+                kind |= {"now": verdict.status, "rule": verdict.rule}
+                change = changes.setdefault((*kind.values(),), {**kind, "calls": 0, "first": place})
+                change["calls"] += 1
+    finally:
+        await evaluator.close()
+    return {
+        "policy_digest": policy.digest,
+        "calls": verdicts.total(),
+        "skipped": skipped,
+        "changed": sum(change["calls"] for change in changes.values() if change["was"]),
+        "verdicts": {status: verdicts[status] for status in STRICTNESS if verdicts[status]},
+        "changes": sorted(changes.values(), key=lambda change: -change["calls"]),
+    }
+
+
+def _shaped(place: str, data: Any) -> _Record:
+    try:
+        return jsontext.shape(data, _Record)
+    except Invalid as error:
+        raise Invalid(f"{place}: {error}") from None
+
+
+def _beyond_the_policy(record: _Record) -> bool:
+    """Whether it is a recorded action whose arguments are erased, or whose agent was collapsed."""
+    collapsed = record.gate_status == "collapse" and record.rule is None
+    return record.action_id is not None and (record.args is None or collapsed)

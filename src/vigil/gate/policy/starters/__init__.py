@@ -1,0 +1,7 @@
+"""The policies that `vigil policy init` writes out."""
+
+from importlib.resources import files
+
+
+def starter(name: str) -> bytes:
+    return files(__name__).joinpath(f"{name}.yaml").read_bytes()
