@@ -28,7 +28,7 @@ _RESERVED_HEADER = re.compile(
     r"|host|connection|keep-alive|upgrade|expect|te|trailer",
     re.IGNORECASE,
 )
-_SERVER_NAME = re.compile(r"[\w-]{1,63}(\.[\w-]{1,63})*", re.ASCII)
+_SERVER_NAME = re.compile(r"([\w-]{1,63}\.)*[A-Za-z_][\w-]{0,62}", re.ASCII)
 _CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
 
 

@@ -11,6 +11,7 @@ from typing import Any
 import pycurl
 
 from vigil.webhooks.addresses import Network, objection
+from vigil.webhooks.certificates import pin_if_named
 from vigil.webhooks.target import Target
 
 # The status has settled the attempt; the rest is read only to show it and to keep the connection.
@@ -19,6 +20,7 @@ _LONGEST_READ_SECONDS = 1
 _LONGEST_IDLE_SECONDS = 30  # middleboxes drop a quiet connection without a word
 _MOST_IDLE_HANDLES = 2048
 _ABORT = -1
+_NO_KEY = f"sha256//{'A' * 43}="
 
 
 @dataclass(frozen=True)
@@ -41,6 +43,7 @@ class Handle:
         self._target = target
         self._egress = egress
         self._read_until = 0.0
+        self._pins: list[str] = []
         options: dict[int, Any] = {
             pycurl.URL: target.url,
             pycurl.PATH_AS_IS: 1,
@@ -57,6 +60,12 @@ class Handle:
         }
         if target.connect_to:
             options[pycurl.CONNECT_TO] = [target.connect_to]
+        if target.ca and target.server_name:
+            # libcurl no longer reads a common name, which is all that a stock Splunk has. So it
+            # checks the chain, then stops at any key that `accept_key` has not seen under the name.
+            options[pycurl.SSL_VERIFYHOST] = options[pycurl.SSL_SESSIONID_CACHE] = 0
+            options[pycurl.OPT_CERTINFO] = 1
+            options[pycurl.PINNEDPUBLICKEY] = _NO_KEY
         for option, value in options.items():
             self.curl.setopt(option, value)
 
@@ -68,6 +77,16 @@ class Handle:
     def limit(self, timeout: float) -> None:
         self.timeout = timeout
         self.curl.setopt(pycurl.TIMEOUT_MS, max(1, round(timeout * 1000)))
+
+    def accept_key(self) -> bool:
+        """After a stop at an unknown key, with nothing sent. True if the request may go again."""
+        chain = self.curl.getinfo_raw(pycurl.INFO_CERTINFO)
+        pin = chain and pin_if_named(dict(chain[0]).get(b"Cert", b""), self._target.server_name)
+        if not pin or pin in self._pins:
+            return False
+        self._pins.append(pin)
+        self.curl.setopt(pycurl.PINNEDPUBLICKEY, ";".join(sorted(self._pins)))
+        return True
 
     def _read(self, chunk: bytes) -> int:
         now = time.monotonic()

@@ -102,6 +102,8 @@ def explain_fault(target: Target, handle: Handle, fault: int, timeout: float, pr
             number = detail(pycurl.SSL_VERIFYRESULT)
             problem = _CERTIFICATE_FAULTS.get(number, f"fails with OpenSSL's X.509 error {number}")
             return f"tls: the certificate of {receiver} {problem}"
+        case pycurl.E_SSL_PINNEDPUBKEYNOTMATCH:
+            return f"tls: the certificate of {receiver} {_MISNAMED}"
         case pycurl.E_SSL_CACERT_BADFILE:
             return "tls: no trusted certificates could be read; set SSL_CERT_FILE, or `tls.ca`"
         case pycurl.E_SSL_CONNECT_ERROR:

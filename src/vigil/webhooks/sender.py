@@ -48,7 +48,7 @@ class Sender:
         self._egress = Egress(allowed, proxy, open_files)
         self._handles = Handles(self._egress)
         self._lookups = Lookups(
-            resolver or aiohttp.AsyncResolver(),
+            aiohttp.AsyncResolver() if resolver is None else resolver,
             min(_PROXY_LOOKUP_SECONDS, timeout / 2) if proxy else timeout,
             keep_misses=bool(proxy),
         )
@@ -87,7 +87,7 @@ class Sender:
         try:
             await self._multi.add_handle(curl)
         except pycurl.error as failure:
-            fault = failure.args[0]
+            fault = await self._with_new_key(handle, failure.args[0], started)
         status = curl.getinfo(pycurl.RESPONSE_CODE)
         if 200 <= status < 300:  # a broken or endless body does not undo it
             shown = handle.reply and target.masked(handle.reply)[:REPLY_BYTES]
@@ -101,6 +101,17 @@ class Sender:
         await self._multi.aclose()
         self._handles.close()
         await self._lookups.close()
+
+    async def _with_new_key(self, handle: Handle, fault: int, started: float) -> int:
+        """Goes on from a stop at a key that the handle had not met. Returns the last fault."""
+        while fault == pycurl.E_SSL_PINNEDPUBKEYNOTMATCH and handle.accept_key():
+            handle.limit(started + self.timeout - time.monotonic())
+            try:
+                await self._multi.add_handle(handle.curl)
+                fault = pycurl.E_OK
+            except pycurl.error as failure:
+                fault = failure.args[0]
+        return fault
 
     def _obstacle(self, target: Target, addresses: list[str]) -> str | None:
         """A proxy picks the address, so all that the name has here must pass. A name that has

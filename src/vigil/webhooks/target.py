@@ -24,7 +24,7 @@ class Target:
         self.host, self.port = url.raw_host or "", url.port
         self.literal = [self.host] if literal_address(self.host) else None
         self.tls = url.scheme == "https"
-        self.ca = tls.ca
+        self.ca, self.server_name = (tls.ca, tls.server_name) if self.tls else (None, None)
         self.headers = [
             "Content-Type: application/json",
             "Expect:",
@@ -32,10 +32,10 @@ class Target:
             *(f"{name}: {value}" if value else f"{name};" for name, value in own.items()),
         ]
         self.connect_to = None
-        if self.tls and tls.server_name:  # libcurl checks a certificate against the URL's host
+        if self.server_name:  # libcurl checks a certificate against the URL's host
             self.connect_to = f"::{url.host_subcomponent}:{self.port}"
             self.headers.append(f"Host: {url.host_port_subcomponent}")
-            url = url.with_host(tls.server_name)
+            url = url.with_host(self.server_name)
         self.url = str(url)
         self._keys = [config.secret.encode()]
         self._grace_keys = self._keys + ([config.old_secret.encode()] if config.old_secret else [])
