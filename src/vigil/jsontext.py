@@ -4,6 +4,7 @@ import json
 from codecs import BOM_UTF8
 from collections import Counter
 from decimal import Decimal, InvalidOperation
+from itertools import accumulate
 from typing import Any, TypeVar
 
 import msgspec
@@ -18,7 +19,8 @@ encode = msgspec.json.Encoder(decimal_format="number").encode
 canonical = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
 _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 
-_SQUARED = bytes.maketrans(b"{}", b"[]")
+_IN, _OUT = b"\x01", b"\xff"  # as signed bytes, 1 and -1
+_AS_STEPS = bytes.maketrans(b"[{]}", _IN * 2 + _OUT * 2)
 _NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{}')
 
 
@@ -51,13 +53,11 @@ def _refuse_deep_nesting(text: bytes) -> None:
         return
     unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
     # Dropping each adjacent pair of quotes leaves every bracket on the same side of a string.
-    structure = unescaped.translate(_SQUARED, _NOT_STRUCTURE).replace(b'""', b"")
-    brackets = b"".join(structure.split(b'"')[::2])
-    for _ in range(MAX_NESTING):
-        if b"[" * (MAX_NESTING + 1) in brackets:
-            break
-        brackets = brackets.replace(b"[]", b"")
-    if b"[]" in brackets or brackets.count(b"[") > MAX_NESTING:
+    structure = unescaped.translate(_AS_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
+    steps = b"".join(structure.split(b'"')[::2])
+    for width in (32, 16, 8, 4, 2, 1):  # filling a valley keeps the peaks, and shortens the walk
+        steps = steps.replace(_OUT * width + _IN * width, b"")
+    if max(accumulate(memoryview(steps).cast("b")), default=0) > MAX_NESTING:
         raise Invalid(f"the JSON is nested more than {MAX_NESTING} deep; flatten it")
 
 

@@ -1,5 +1,6 @@
 """Serves the declared routes: the key, the scope, the input, then the handler."""
 
+import asyncio
 import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
@@ -23,6 +24,9 @@ AnyRoute = Route[..., Any]
 Handler = Callable[[web.Request], Awaitable[web.Response]]
 
 _LARGEST_ID = 2**63 - 1
+# After parsing a large body, other requests get a turn before it is worked on.
+_SLOW_BODY_BYTES = 512 * 1024
+_BREATHER_SECONDS = 0.005
 
 
 def api_routes() -> list[AnyRoute]:
@@ -83,7 +87,11 @@ async def _inputs(route: AnyRoute, request: web.Request) -> dict[str, Any]:
     if route.body is bytes:
         inputs["body"] = await read_body(request)
     elif route.body:
-        inputs["body"] = shape(parse(await read_body(request) or b"{}"), route.body)
+        text = await read_body(request)
+        value = parse(text or b"{}")
+        inputs["body"] = shape(value, route.body_forms[isinstance(value, list)])
+        if len(text) > _SLOW_BODY_BYTES:
+            await asyncio.sleep(_BREATHER_SECONDS)
     return inputs
 
 

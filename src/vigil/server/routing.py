@@ -6,7 +6,8 @@ called like its handler, as the console does, and then checks the same scopes.
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_type_hints
+from types import UnionType
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_args, get_type_hints
 
 from aiohttp import web
 
@@ -45,6 +46,9 @@ class Route(Generic[P, T]):
         hints = get_type_hints(self.handler, include_extras=True)
         self.returns: Any = hints.pop("return")
         self.body: Any = hints.pop("body", None)
+        # For `X | list[X]`, (X, list[X]): msgspec would work a union out anew for each request.
+        union = isinstance(self.body, UnionType)
+        self.body_forms = get_args(self.body) if union else (self.body, self.body)
         self.query: Any = hints.pop("query", None)
         self.path_types = {name: kind for name, kind in hints.items() if name != "ctx"}
 
