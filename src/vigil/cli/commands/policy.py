@@ -168,7 +168,7 @@ def _load(file: BinaryIO) -> "Policy":
     try:
         return asyncio.run(load())
     except Invalid as error:
-        raise Invalid(f"{file.name}: {error}") from None
+        raise Invalid(f"{getattr(file, 'name', '<stdin>')}: {error}") from None
 
 
 def _recorded(agent: str | None, limit: int) -> Iterator[tuple[str, Any]]:

@@ -22,7 +22,7 @@ _LINK_START = re.compile(r"(?<![a-z0-9+])(?:[a-z][a-z0-9+]{1,15}://|www\.)", re.
 _LINK_END = re.compile(r"[\s<>\"`]|\Z")
 _BARE_LINK = re.compile(r"(?:[\w-]++\.)++[^\W\d_]{2,}+(?::[0-9]++)?[/?]")
 _JOINED_BEFORE = re.compile(r"(?:\w|[@/]|\w[.+:-])\Z")
-_JOINED_AFTER = re.compile(r"\w|@|[./+:-]\w")
+_JOINED_AFTER = re.compile(r"\w|@|[.+:-]\w")
 _NESTED_SCHEME = re.compile(r"[a-z]://\Z")
 
 
@@ -76,9 +76,9 @@ def host(address: object) -> str:
         raise Unjudgeable
     if not scheme and "@" in text:
         user = text.removeprefix("mailto:").partition("@")[0]
-        is_mail = "@" in text[: found.start("rest")] if found["rest"] else True
-        # After an address, a second one can hide in `?cc=`; `%` and `!` in one name a relay.
-        if is_mail and (found["rest"] or set(user) & set("%!:")):
+        # a.example/x@b.example is a page on one host and a mailbox on the other. A second
+        # address can hide in `?cc=`, and `%` or `!` can name a relay.
+        if found["rest"] or set(user) & set("%!:"):
             raise Unjudgeable
     if found["ipv6"]:
         ipv6 = IPv6Address(found["ipv6"])
