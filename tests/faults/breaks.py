@@ -3,7 +3,7 @@
 import uuid
 from unittest.mock import patch
 
-from vigil.db.writer import Writer
+from vigil.db.sqlite import SqliteConnection
 from vigil.errors import Unavailable
 from vigil.gate.decide import Decision
 from vigil.gate.docket import Docket
@@ -90,7 +90,7 @@ def allows_when_it_cannot_write():
 def stays_down_after_a_failed_write():
     failures = []
 
-    def apply(real, *args):
+    def commit(real, *args):
         try:
             if not failures:
                 return real(*args)
@@ -98,7 +98,7 @@ def stays_down_after_a_failed_write():
             failures.append(failure)
         raise Unavailable("the database cannot be used")
 
-    _wrap(Writer, "_apply", apply)
+    _wrap(SqliteConnection, "commit", commit)
 
 
 @named

@@ -29,7 +29,7 @@ class Stuck(Exception):
 class Report:
     figures: Counter = field(default_factory=Counter)
     broken: defaultdict = field(default_factory=lambda: defaultdict(list))
-    logs: list = field(default_factory=list)  # the nodes' last lines
+    logs: list = field(default_factory=list)  # the nodes' last errors
 
     def expect(self, holds, promise, *evidence):
         if not holds:

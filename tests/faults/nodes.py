@@ -13,7 +13,7 @@ from pathlib import Path
 from tests.faults.journal import Promise
 
 _ROOT = Path(__file__).parents[2]
-_KEPT_LOG_LINES = 60
+_KEPT_LOG_LINES = 40
 
 
 class Launcher:
@@ -100,6 +100,7 @@ class Node:
                 continue
             if re.search("disk is full|No space left", line):
                 self._report.figures["writes that met a full disk"] += 1
-            if line[-60:] not in (old[-60:] for old in logs[-3:]):
+            routine = re.search("level=(info|warning)", line)
+            if not routine and line[-60:] not in (old[-60:] for old in logs[-3:]):
                 logs.append(line)
                 del logs[:-_KEPT_LOG_LINES]

@@ -4,14 +4,13 @@ import asyncio
 from contextlib import suppress
 from enum import Enum, auto
 
-_COMMIT = b"Q\x00\x00\x00\x0bCOMMIT\x00"
+_COMMIT = b"COMMIT\x00"  # the end of a message, which may carry the writes too
 _LEDGER_WRITE = b"INSERT INTO ledger"  # so the org's lock is held
-_STATEMENT_END = 30  # bytes; more than Describe, Execute and Sync together
 
 
 class Point(Enum):
-    IN_STATEMENT = auto()  # PostgreSQL has all but the end of it
-    BEFORE_COMMIT = auto()  # PostgreSQL has all but the COMMIT
+    IN_STATEMENT = auto()  # PostgreSQL has half of the last message
+    BEFORE_COMMIT = auto()  # PostgreSQL has not been sent the COMMIT
     AFTER_COMMIT = auto()  # PostgreSQL has committed, and the node does not know
 
 
@@ -51,14 +50,13 @@ class Relay:
         async def upstream():
             nonlocal wrote, committing
             while data := await from_node.read(2**20):
-                if _LEDGER_WRITE in data:
-                    wrote = True
-                    if self._trap:
-                        to_database.write(data[:-_STATEMENT_END])
-                        data = data[-_STATEMENT_END:]
-                        await self._reach(Point.IN_STATEMENT)
-                elif data == _COMMIT and wrote:
+                wrote = wrote or _LEDGER_WRITE in data
+                if wrote and data.endswith(_COMMIT):
                     await self._reach(Point.BEFORE_COMMIT)
+                    middle = len(data) // 2
+                    to_database.write(data[:middle])
+                    data = data[middle:]
+                    await self._reach(Point.IN_STATEMENT)
                     wrote, committing = False, True
                 to_database.write(data)
                 await to_database.drain()

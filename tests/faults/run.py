@@ -68,7 +68,7 @@ async def _run(plan, report):
 async def _load_and_strike(cluster):
     plan = cluster.plan
     workloads = [
-        Workload(journal, cluster.client, cluster.report, cluster.chance, plan.largest_batch)
+        Workload(journal, cluster.client, cluster.report, cluster.chance, plan)
         for journal in cluster.journals
     ]
     for workload in workloads:

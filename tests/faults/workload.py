@@ -18,13 +18,14 @@ _POLICY = {
 
 
 class Workload:
-    def __init__(self, journal, client, report, chance, largest_batch):
+    def __init__(self, journal, client, report, chance, plan):
         self.journal = journal
         self.stopping = False
         self._client = client
         self._report = report
         self._chance = chance
-        self._largest_batch = largest_batch
+        self._largest_batch = plan.largest_batch
+        self._enough_events = plan.events
         self._numbers = itertools.count()
         self._next_serial = 0
         self._admin = partial(client.insist, journal.admin_key)
@@ -60,8 +61,10 @@ class Workload:
         backlog = len(self.journal.published) - len(self.journal.hooks[0].arrivals)
         if backlog > 40 * self._largest_batch:  # keeps the end of a run short
             await asyncio.sleep(0.01)
-        else:
-            await self._publish(self._chance.randint(2, self._largest_batch))
+            return
+        await self._publish(self._chance.randint(2, self._largest_batch))
+        if self._report.figures["acknowledged events"] > self._enough_events:
+            await asyncio.sleep(0.1)
 
     async def _publish(self, count):
         serials = range(self._next_serial, self._next_serial + count)
