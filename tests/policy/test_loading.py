@@ -79,6 +79,8 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for 
         ("", "is empty"),
         ("default: pass\ndefault: hold", "line 2: 'default' is given twice"),
         ('{"default": "pass", "default": "hold"}', "given twice"),
+        ("default:\xa0hold\nrules: []", "NO-BREAK SPACE"),
+        ("```yaml\ndefault: hold\n```", "Markdown fence"),
         ("default: allow", "must be one of"),
         ("rule: []", "did you mean 'rules'"),
         ("hold_timeout: 60", "not a duration"),

@@ -44,7 +44,7 @@ class Reader:
 
     def read(self) -> Steps:
         """Returns the data, and pauses after each value."""
-        documents = []
+        documents: list[Any] = []
         try:
             for event in self._events:
                 if isinstance(event, yaml.NodeEvent):
@@ -62,12 +62,15 @@ class Reader:
 
     def _explain(self, error: yaml.MarkedYAMLError) -> str:
         number = error.problem_mark.line if error.problem_mark else 0
-        line = "".join(self._text.split("\n")[number : number + 1])
+        # A key that is not followed by a plain space is noticed only on the next line.
+        nearby = "\n".join(self._text.split("\n")[max(0, number - 1) : number + 1])
         hint = "if this is a rule's expression, put it on its own line after `when: >-`"
-        if "\t" in line:
+        if "```" in nearby:
+            hint = "remove the Markdown fence"
+        elif "\t" in nearby:
             hint = "indent with spaces, not tabs"
-        elif odd := re.search("[\xa0\u2018\u2019\u201c\u201d]", line):
-            hint = f"the line has a {unicodedata.name(odd[0])}"
+        elif odd := re.search("[\xa0\u2018\u2019\u201c\u201d]", nearby):
+            hint = f"this line or the one before has a {unicodedata.name(odd[0])}"
         return f"line {number + 1}: not valid YAML: {error.problem}; {hint}"
 
     def _value(self, event: Any, place: Place) -> Steps:

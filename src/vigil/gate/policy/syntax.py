@@ -25,7 +25,8 @@ _TOKEN = re.compile(
       | (?:true|false|null)\b )
     | (?P<sign> in\b | && | \|\| | [<>=!]= | [-+*/%<>!?:.,()\[\]{}] )
     | (?P<name> [A-Za-z_]\w* )
-    | (?P<stray> . )""",
+    | (?P<stray> .+ )  # to the end: trying again from each later quote would be quadratic
+    """,
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
 _PRECEDENCE = (
@@ -122,7 +123,7 @@ class _Parser:
             raise self.surprise(repr(text) if text else "an operator such as && or ||")
 
     def surprise(self, wanted: str) -> Mistake:
-        text = self.peek()
+        text = self.peek()[:1] if self.next_is("stray") else self.peek()
         if not text:
             return Mistake(f"syntax error: the expression ends where {wanted} should follow")
         before = self.source[: self.tokens[self.at].start()][-30:]

@@ -3,7 +3,6 @@
 A request is a line with two lengths, a policy's document and a call. An answer is a line of JSON.
 """
 
-import os
 import resource
 import signal
 import sys
@@ -31,7 +30,6 @@ def _policy(document: bytes) -> Policy:
 
 
 def main() -> None:
-    os.nice(10)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     with suppress(ValueError, OSError):  # macOS has no such limit
         resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY, MAX_MEMORY))
