@@ -61,7 +61,7 @@ def test_help_imports_nothing_heavy():
         "print(*sys.modules, file=sys.stderr)"
     )
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
-    heavy = {"aiohttp", "asyncio", "apsw", "cel", "cryptography", "rich", "ruamel", "psycopg"}
+    heavy = {"aiohttp", "asyncio", "apsw", "cel", "cryptography", "rich", "yaml", "psycopg"}
     assert "vigil.cli.commands.serve" in loaded.stderr
     assert heavy & set(loaded.stderr.split()) == set()
 

@@ -24,6 +24,12 @@ def test_a_new_webhook_gets_the_gates_events_and_a_signed_ping(cli, receiver):
     assert webhook["secret"] not in cli("webhooks", "show", webhook["id"]).stdout
 
 
+def test_create_prints_the_secret_alone(cli, receiver):
+    created = cli("webhooks", "create", receiver.url)
+    cli(*created.stderr.partition("Next: vigil ")[2].split())
+    assert signed_by(created.stdout.strip(), receiver.requests[0])
+
+
 def test_a_failed_ping_exits_with_1(cli, vigil, receiver):
     receiver.answer = 500
     assert "500" in cli("webhooks", "test", vigil.webhook(receiver.url)["id"], code=1).stdout

@@ -17,7 +17,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from ruamel.yaml import YAML
+import yaml
 
 from tests.support.manual import PAGES, blocks, page_id
 from tests.support.no_dns import NoDns
@@ -64,7 +64,7 @@ def _commands(block, source):
     if block.file:
         yield f"cp {path} {shlex.quote(block.file)}"
     if block.language == "yaml":
-        document = YAML(typ="safe").load(source)
+        document = yaml.safe_load(source.read_text())
         if isinstance(document, dict) and POLICY_KEYS & document.keys():
             yield f"vigil policy check {path}"
     elif not block.file:

@@ -38,8 +38,9 @@ def command() -> None:
 def create(as_json: bool, **options: Any) -> None:
     """Register a receiver, and print its signing secret this once.
 
-    Without --event it gets every gate.* and review.* event. To keep URL or a SECRET out of the
-    process list, write env:NAME or file:PATH in its place; file:- is standard input.
+    Standard output gets the secret alone. Without --event, the receiver gets every gate.* and
+    review.* event. To keep URL or a SECRET out of the process list, write env:NAME or file:PATH
+    in its place; file:- is standard input.
 
     \b
     Examples:
@@ -48,9 +49,13 @@ def create(as_json: bool, **options: Any) -> None:
       vigil webhooks create env:HEC_URL --format splunk_hec --token file:hec.token
     """
     webhook = Remote().post("/webhooks", {"events": get_args(GateEvent), **fields_of(**options)})
-    print_detail(webhook, as_json=as_json)
     if not as_json:
-        say(f"\nThe secret is shown only now. Next: vigil webhooks test {webhook['id']}", err=True)
+        say(
+            f"Created webhook {webhook['id']}, for {', '.join(webhook['events'])}.\n"
+            f"Its secret is shown only this once. Next: vigil webhooks test {webhook['id']}",
+            err=True,
+        )
+    report(webhook, webhook["secret"], as_json=as_json)
 
 
 @command.command("list")
