@@ -36,6 +36,7 @@ def become_vigil(arguments, output):
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(output, 1)
     os.dup2(output, 2)
+    sys.stdout = sys.stderr = os.fdopen(output, "w", buffering=1)
     sys.argv = ["vigil", *arguments]
     try:
         main()

@@ -33,9 +33,10 @@ def plans(engine, kills, events, **common):
     crashes = _CRASHES[engine] * rounds
     if engine == "postgres":
         crashes += (faults.freeze,) * (rounds - 1)
-    yield Plan("crashes", engine, events, kills, crashes, **common)
-    yield Plan("disk", engine, few, 0, _FULL_DISKS[engine] * rounds, small_disk=True, **common)
-    yield Plan("clock", engine, few, rounds, _CLOCK_STEPS * rounds, stepped_clocks=True, **common)
+    yield Plan("crashes", engine, events, kills, faults=crashes, collapses=5, **common)
+    fillings, steps = _FULL_DISKS[engine] * rounds, _CLOCK_STEPS * rounds
+    yield Plan("disk", engine, few, faults=fillings, small_disk=True, **common)
+    yield Plan("clock", engine, few, 2 * rounds, faults=steps, stepped_clocks=True, **common)
     if engine == "postgres":
         usual = common | {"delivery_timeout": 15}
         yield Plan("calm", engine, max(few, 3000), flapping=False, **usual)

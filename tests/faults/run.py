@@ -21,6 +21,7 @@ class Plan:
     engine: str
     events: int  # at least so many are acknowledged
     kills: int = 0
+    collapses: int = 0  # at least so many, so that the gate has had its share
     faults: tuple = ()  # in this order, spread among the kills
     flapping: bool = True
     small_disk: bool = False
@@ -92,7 +93,8 @@ async def _strike(cluster):
         kills_left = max(0, plan.kills - figures["kills"])
         steps_left = kills_left + len(waiting)
         share = max(0, plan.events - figures["acknowledged events"]) / (steps_left + 1)
-        await _acknowledge(cluster, max(1, cluster.chance.uniform(0, 2 * share)))
+        goal = figures["acknowledged events"] + 1 + cluster.chance.uniform(0, 2 * share)
+        await _reach(cluster, "acknowledged events", goal)
         if cluster.chance.randrange(steps_left) < kills_left:
             await faults.kill(cluster)
             continue
@@ -103,16 +105,14 @@ async def _strike(cluster):
         except Stuck as stuck:
             raise Stuck(f"{fault.__name__}: {stuck}") from None
         figures[f"fault: {fault.__name__.replace('_', ' ')}"] += 1
-    await _acknowledge(cluster, plan.events - figures["acknowledged events"])
+    await _reach(cluster, "acknowledged events", plan.events)
+    await _reach(cluster, "collapses", plan.collapses)
 
 
-async def _acknowledge(cluster, more):
+async def _reach(cluster, figure, goal):
     figures = cluster.report.figures
-    goal = figures["acknowledged events"] + more
-    while (so_far := figures["acknowledged events"]) < goal:
-        await cluster.watch.until(
-            lambda so_far=so_far: figures["acknowledged events"] > so_far, "an acknowledgement"
-        )
+    while (so_far := figures[figure]) < goal:
+        await cluster.watch.until(lambda so_far=so_far: figures[figure] > so_far, f"more {figure}")
 
 
 async def _finish_deliveries(cluster):

@@ -9,16 +9,19 @@ from tests.faults.journal import Promise
 from tests.faults.plans import obstacle
 from tests.faults.run import Plan, run
 
-KILLED = Plan("killed", "sqlite", events=500, kills=1, flapping=False)
-BUSY = replace(KILLED, events=2000, kills=0, largest_batch=3)
+KILLED = Plan("killed", "sqlite", events=200, kills=1, flapping=False)
+GATED = replace(KILLED, events=0, kills=0, collapses=20)
 UNWRITABLE = replace(KILLED, kills=0, faults=(fail_writes,))
 CALM = Plan("calm", "postgres", events=1500, flapping=False, delivery_timeout=15)
 
 CASES = {
     "takes_leased_for_delivered": (Promise.DELIVERED, replace(KILLED, kills=10, flapping=True)),
-    "sends_each_attempt_under_a_new_id": (Promise.SAME_ID, replace(KILLED, flapping=True)),
-    "keeps_a_used_release": (Promise.USED_ONCE, BUSY),
-    "keeps_releases_through_a_collapse": (Promise.COLLAPSE, BUSY),
+    "sends_each_attempt_under_a_new_id": (
+        Promise.SAME_ID,
+        replace(KILLED, events=600, flapping=True),
+    ),
+    "keeps_a_used_release": (Promise.USED_ONCE, GATED),
+    "keeps_releases_through_a_collapse": (Promise.COLLAPSE, GATED),
     "drops_a_ledger_entry": (Promise.GAP_FREE, KILLED),
     "rewrites_a_ledger_entry": (Promise.CHECKPOINTS, KILLED),
     "allows_when_it_cannot_write": (Promise.FAILS_CLOSED, UNWRITABLE),
