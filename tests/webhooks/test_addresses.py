@@ -1,4 +1,5 @@
 """The table is tested as a pure function. Connections go only to the test's own listeners."""
+# ruff: noqa: SIM905
 
 from ipaddress import IPv6Address, ip_address, ip_network
 
@@ -9,10 +10,14 @@ from hypothesis import strategies as st
 from tests.webhooks.parts import path, ping
 from vigil.errors import Invalid
 from vigil.webhooks.addresses import LOOPBACK, objection
-from vigil.webhooks.urls import checked_url
+from vigil.webhooks.config import Config, Tls
+from vigil.webhooks.connections import Egress, Handle
+from vigil.webhooks.target import Target
+from vigil.webhooks.urls import checked_url, masked_url
 
 pytestmark = pytest.mark.one_engine
 
+URL_PIECES = st.text('htps:/@[]%.#?&=\\ 0x1aé*🦊"|', max_size=12)
 NOT_PUBLIC = """
 0.0.0.0 0.255.255.255 10.0.0.0 10.255.255.255 100.64.0.0 100.127.255.255 127.0.0.1 127.255.255.255
 168.63.129.16 169.254.0.0 169.254.255.255 172.16.0.0 172.31.255.255 192.0.0.1 192.0.2.1 192.88.99.1
@@ -67,12 +72,17 @@ def test_an_allowed_address_must_be_spelled_plainly():
         checked_url("http://0177.0.0.1/", LOOPBACK)
 
 
-@given(st.text("htps:/@[]%.#?&=\\ 0x1aé*", max_size=24), st.sampled_from(["", "https://"]))
-def test_any_text_is_a_url_or_a_clear_refusal(rest, start):
+@given(st.sampled_from(["", "https://", "https://é.test", "https://a.test/"]), URL_PIECES)
+def test_any_text_is_refused_clearly_or_can_be_shown_and_sent_to(start, rest):
     try:
-        assert checked_url(start + rest, ()).lower().startswith(("http://", "https://"))
+        url = checked_url(start + rest, ())
     except Invalid as refusal:
         assert str(refusal).startswith("url: ")
+        return
+    target = Target(Config(url, ["ping"], "json", "whsec_x", tls=Tls(server_name="inner.test")))
+    Handle(target, Egress((), None, 1024)).curl.close()
+    assert target.url.isascii()
+    assert masked_url(url, secret_path=False).startswith(("http://", "https://"))
 
 
 def test_by_default_loopback_is_refused_as_an_address_and_as_a_name(start_vigil, receiver, names):

@@ -22,6 +22,7 @@ from tests.webhooks.parts import (
     seconds,
     settled,
 )
+from vigil.webhooks import sender
 
 pytestmark = pytest.mark.one_engine
 
@@ -193,6 +194,25 @@ def test_a_thousand_deliveries_share_a_few_connections(vigil, receiver):
     requests = receiver.wait_for(1000)
     assert len({request.client_port for request in requests}) <= 4
     assert not any(request.headers["Cookie"] for request in requests)
+
+
+def test_idle_connections_make_way_within_the_limit_of_files(start_vigil, names, monkeypatch):
+    monkeypatch.setattr(sender, "_MOST_OPEN_FILES", 32)
+    vigil, connections = start_vigil(), set()
+
+    def answer_all(connection):
+        connections.add(connection)
+        while read_request(connection):
+            connection.sendall(OK)
+        connections.remove(connection)
+
+    with RawServer(answer_all) as server:
+        for number in range(60):
+            names[f"host-{number}.test"] = ["127.0.0.1"]
+            vigil.webhook(f"http://host-{number}.test:{server.port}")
+        vigil.publish()
+        eventually(lambda: not any(webhook["pending"] for webhook in vigil.items("/webhooks")))
+        eventually(lambda: 0 < len(connections) <= 18, seconds=5)
 
 
 def test_a_url_and_a_large_body_are_sent_exactly(vigil, receiver):

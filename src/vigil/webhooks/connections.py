@@ -6,6 +6,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address
+from os import fsencode
 from typing import Any
 
 import pycurl
@@ -52,7 +53,7 @@ class Handle:
             pycurl.NOSIGNAL: 1,
             pycurl.MAXAGE_CONN: _LONGEST_IDLE_SECONDS,
             # Both are set even when empty, or the environment would decide.
-            pycurl.PROXY: egress.proxy or "",
+            pycurl.PROXY: (egress.proxy or "").encode(),
             pycurl.NOPROXY: "",
             pycurl.WRITEFUNCTION: self._read,
             pycurl.OPENSOCKETFUNCTION: self._open_socket,
@@ -150,10 +151,10 @@ def _trust(target: Target, egress: Egress) -> dict[int, Any]:
     if target.tls or egress.proxy:
         system = ssl.get_default_verify_paths()
         if system.cafile:
-            options = {pycurl.CAINFO: system.cafile, pycurl.PROXY_CAINFO: system.cafile}
+            options = dict.fromkeys([pycurl.CAINFO, pycurl.PROXY_CAINFO], fsencode(system.cafile))
             options[pycurl.CAPATH] = None
         elif system.capath:
-            options = {pycurl.CAPATH: system.capath, pycurl.PROXY_CAPATH: system.capath}
+            options = dict.fromkeys([pycurl.CAPATH, pycurl.PROXY_CAPATH], fsencode(system.capath))
     if target.ca:
         options |= {pycurl.CAINFO_BLOB: target.ca, pycurl.CAINFO: None, pycurl.CAPATH: None}
     return options

@@ -56,7 +56,8 @@ def explain_status(endpoint: Endpoint, handle: Handle, status: int) -> str:
     if status < 400:
         place = ""
         with suppress(ValueError):
-            if location := handle.curl.getinfo(pycurl.REDIRECT_URL):
+            location = handle.curl.getinfo(pycurl.REDIRECT_URL) or ""
+            if location.startswith(("http://", "https://")):
                 place = f" to {_safe(endpoint, receiver_of(location))}"
         return f"HTTP {status}: a redirect{place}, never followed; put the final address in `url`"
     reason = _safe(endpoint, _vendor_reason(endpoint.config.format, handle.reply))
