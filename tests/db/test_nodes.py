@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.api import Api
 from tests.support.waiting import eventually
+from vigil.ledger.store import lock
 
 pytestmark = pytest.mark.postgres_only
 
@@ -75,3 +76,17 @@ def test_a_node_reconnects_by_itself_without_failing_a_request(vigil, postgres):
     assert postgres.execute(f"SELECT pg_terminate_backend(pid, 5000) {others}")
 
     assert vigil.publish()["event_id"] == 2
+
+
+def test_a_release_does_not_outlive_its_expiry_by_waiting_for_the_lock(vigil, postgres):
+    agent = vigil.agent()
+    held = agent.post("/actions", CALL)
+    vigil.post(f"/actions/{held['action_id']}/review", {"outcome": "released"})
+    with ThreadPoolExecutor() as pool:
+        with vigil.services.db.store.direct(write=True) as other_node:
+            lock(other_node, 1)
+            using = pool.submit(agent.post, "/actions", CALL)
+            eventually(lambda: postgres.execute("SELECT 1 FROM pg_locks WHERE NOT granted"))
+            vigil.advance("1h")
+
+        assert not using.result()["allowed"]

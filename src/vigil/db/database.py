@@ -11,7 +11,8 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from vigil.db.engine import Connection
 from vigil.db.store import Store
 from vigil.db.tx import Tx
-from vigil.db.writer import Writer
+from vigil.db.writer import STUCK_SECONDS, Writer
+from vigil.errors import Unavailable
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -45,7 +46,11 @@ class Database:
             finally:
                 self._readers.put(connection)
 
-        return await asyncio.get_running_loop().run_in_executor(self._threads, run)
+        try:
+            async with asyncio.timeout(STUCK_SECONDS):
+                return await asyncio.get_running_loop().run_in_executor(self._threads, run)
+        except TimeoutError:
+            raise Unavailable("the database is stuck") from None
 
     def write(
         self, use_case: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs

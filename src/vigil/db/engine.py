@@ -41,6 +41,9 @@ class Connection(Protocol):
 
     def bulk(self, statement: Bulk, rows: Sequence[Params], params: Params) -> list[Row]: ...
 
+    def lock_row(self, sql: str, params: Params) -> tuple[Row, int]:
+        """The one row that `sql` selects, locked, and the database's time after the wait."""
+
     def lock_schema(self) -> bool:
         """Keeps other migrators out until the commit; true if VIGIL's tables exist."""
 
@@ -61,7 +64,6 @@ class Connection(Protocol):
 
 class Engine(Protocol):
     name: str
-    for_update: str
     in_process: bool
 
     def connect(self) -> Connection:

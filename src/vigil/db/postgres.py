@@ -25,20 +25,21 @@ _CONNECTION_DEFAULTS = {
 }
 _MOST_UNSENT_BYTES = 4 * 2**20
 _LOST = "the connection to the database was lost"
+_NOW = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
 _SCHEMA_LOCK = 0x564947494C  # "VIGIL"
 
 # Every statement is meant to use an index, whatever the statistics say of a queue just emptied.
-_START = """
-SELECT (extract(epoch FROM clock_timestamp()) * 1000)::bigint,
+_START = f"""
+SELECT {_NOW},
     set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
     set_config('jit', 'off', true)
 """
 _BEGIN_READ = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_START}".encode()
-# The idle limit frees the locks of a node that froze. A commit must reach the disk even where
-# the cluster's default says that it need not.
+# The first two limits free the locks of a node that froze, between statements or in mid-reply.
+# A commit must reach the disk even where the cluster's default says that it need not.
 _BEGIN_WRITE = f"""BEGIN ISOLATION LEVEL READ COMMITTED; {_START},
     set_config('idle_in_transaction_session_timeout', '5s', true),
-    set_config('lock_timeout', '10s', true),
+    set_config('tcp_user_timeout', '5s', true), set_config('lock_timeout', '10s', true),
     CASE current_setting('synchronous_commit')
         WHEN 'off' THEN set_config('synchronous_commit', 'on', true) END
 """.encode()
@@ -47,7 +48,6 @@ _DATABASE_FAULTS = (psycopg.OperationalError, psycopg.InternalError)
 
 class Postgres:
     name = "postgres"
-    for_update = "FOR UPDATE"
     in_process = False
 
     def __init__(self, url: str, clock: Clock, program: str = "vigil") -> None:
@@ -108,6 +108,10 @@ class PostgresConnection:
             return self.query(*bound)
         self.run(*bound)
         return []
+
+    def lock_row(self, sql: str, params: Params) -> tuple[Row, int]:
+        [row] = self.query(f"SELECT *, {_NOW} FROM ({sql} FOR UPDATE) locked", params)
+        return row[:-1], row[-1] + self._clock.offset
 
     def lock_schema(self) -> bool:
         self.run(f"SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})", ())

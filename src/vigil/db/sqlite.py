@@ -39,7 +39,6 @@ _STORAGE_FAULTS = (
 
 class Sqlite:
     name = "sqlite"
-    for_update = ""  # BEGIN IMMEDIATE already shuts out every other writer
     in_process = True
 
     def __init__(self, data_dir: Path, clock: Clock) -> None:
@@ -108,6 +107,10 @@ class SqliteConnection:
             found += self.query(_with_values(statement, count), values)
             done += count
         return found
+
+    def lock_row(self, sql: str, params: Params) -> tuple[Row, int]:
+        [row] = self.query(sql, params)  # BEGIN IMMEDIATE has shut out every other writer
+        return row, self._clock.now()
 
     def lock_schema(self) -> bool:
         return bool(self.query("SELECT 1 FROM sqlite_schema WHERE name = 'vigil_meta'", ()))

@@ -21,7 +21,7 @@ class Store:
     shared: Registry = field(default_factory=Registry)
 
     def begin(self, connection: Connection, *, write: bool) -> Tx:
-        return Tx(self.engine, connection, self.sealer, self.shared, write)
+        return Tx(connection, self.sealer, self.shared, write)
 
     @contextmanager
     def transaction(self, connection: Connection, *, write: bool) -> Iterator[Tx]:

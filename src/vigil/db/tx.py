@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from vigil.db.engine import Bulk, Connection, Engine, Params, Row
+from vigil.db.engine import Bulk, Connection, Params, Row
 from vigil.db.sealing import Sealer
 
 T = TypeVar("T")
@@ -29,11 +29,10 @@ class Registry:
 
 class Tx:
     def __init__(
-        self, engine: Engine, connection: Connection, sealer: Sealer, shared: Registry, write: bool
+        self, connection: Connection, sealer: Sealer, shared: Registry, write: bool
     ) -> None:
-        self.began = time.monotonic()
+        self.began = time.monotonic()  # just before `now` was read
         self.now = connection.begin(write=write)
-        self.for_update = engine.for_update
         self.sealer = sealer
         self.shared = shared  # lives as long as the process, and is not rolled back
         self.local = Registry()
@@ -62,6 +61,13 @@ class Tx:
         """The first column of the first row, or None."""
         row = self.one(sql, *params)
         return row[0] if row else None
+
+    def lock_row(self, sql: str, *params: Any) -> Row:
+        """Brings `now` up to date, so that nothing outlives its expiry by waiting for the lock."""
+        self._flush()
+        self.began = time.monotonic()
+        row, self.now = self._connection.lock_row(sql, params)
+        return row
 
     def bulk(self, statement: Bulk, rows: Sequence[Params], *params: Any) -> list[Row]:
         if not rows:

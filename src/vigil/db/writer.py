@@ -23,7 +23,7 @@ Operation = Callable[[Tx, int, list[Any]], Sequence[Any]]
 _MOST_WAITING_BYTES = 64 * 2**20
 _JOB_BYTES = 4096
 _LARGEST_GROUP = 512
-_STUCK_SECONDS = 15
+STUCK_SECONDS = 15
 
 
 @dataclass(slots=True)
@@ -122,7 +122,7 @@ class Writer:
             _fail([*jobs, *self._grouped, *self._alone], Unavailable("the database is stuck"))
             watchdog = self._loop.call_later(1, give_up)
 
-        watchdog = self._loop.call_later(_STUCK_SECONDS, give_up)
+        watchdog = self._loop.call_later(STUCK_SECONDS, give_up)
         try:
             return await self._loop.run_in_executor(self._thread, step)
         finally:

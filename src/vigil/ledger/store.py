@@ -31,9 +31,9 @@ class _ConfigCache(dict[tuple[int, Callable[..., Any]], tuple[int, Any]]):
 
 class Head:
     def __init__(self, tx: Tx, org_id: int) -> None:
-        [self._stored] = tx.all(
+        self._stored = tx.lock_row(
             "SELECT size, frontier, config_version, last_action_id, last_event_id, last_object_id "
-            f"FROM heads WHERE org_id = ? {tx.for_update}",
+            "FROM heads WHERE org_id = ?",
             org_id,
         )
         self.tx = tx

@@ -44,4 +44,4 @@ def org_ids(tx: Tx) -> list[int]:
 
 
 def _lock_org_list(tx: Tx) -> None:
-    tx.run(f"SELECT 1 FROM vigil_meta {tx.for_update}")
+    tx.lock_row("SELECT format FROM vigil_meta")

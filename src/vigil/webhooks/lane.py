@@ -37,6 +37,7 @@ class Lane:
                 self.held_size += claim.size
             else:  # its lease ran out here, as when the clock jumps; never send it twice at once
                 holding.lease, holding.leased_at = claim.lease, claim.leased_at
+                holding.attempts, holding.failures = claim.attempts, claim.failures
 
     def forget(self, claim: Claim) -> None:
         del self.held[claim.id]
