@@ -179,3 +179,14 @@ def test_every_version_of_the_policy_stays_readable(vigil, agent):
     assert vigil.get(f"/policy?digest={first}")["source"] == POLICY
     assert [one["policy_digest"] for one in vigil.items("/policy/versions")] == [second, first]
     assert act(agent, "read")["policy_digest"] == second
+
+
+def test_a_policy_that_holds_everything_is_not_taken_for_no_policy(vigil):
+    agent = vigil.agent()
+    unset = act(agent, "first")
+    vigil.put("/policy", "default: hold")
+    vigil.restart()
+    chosen = act(agent, "second")
+
+    assert "no policy" in unset["reason"] and "no policy" not in chosen["reason"]
+    assert unset["policy_digest"] != chosen["policy_digest"]

@@ -51,7 +51,7 @@ class Gate:
         ticket = None
         if idempotency_key is not None:
             ticket = make_ticket(sealer, key, idempotency_key, fingerprint)
-        call = Call(agent_id, action.tool, action.args, context, len(text))
+        call = Call(agent_id, action.tool, action.args, context)
         arguments = seal_arguments(sealer, text)
         awaited = None
         for _ in range(_MOST_JUDGEMENTS):
@@ -71,7 +71,7 @@ class Gate:
                 awaited,
             )
             answer: Decision | Outdated = await self._db.write_grouped(
-                decide, key.org_id, submission, size=call.size
+                decide, key.org_id, submission, size=len(text)
             )
             if answer.bii != bii:
                 self._note_score(key.org_id, agent_id, answer.bii)

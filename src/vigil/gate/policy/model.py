@@ -13,7 +13,6 @@ class Call(Struct):
     tool: str
     args: dict[str, Any]
     context: dict[str, Any]
-    size: int = 0  # of the request's body, in bytes; cost is metered on what rules read
 
 
 class Verdict(Struct, frozen=True):

@@ -193,3 +193,4 @@ NO_POLICY = Policy(
     Document("hold", "1h", {}, [], []),
     unmatched="no policy is set, so every call is held; set one with `vigil policy push`",
 )
+NO_POLICY.digest = f"sha256:{sha256().hexdigest()}"  # no policy that is set can have it
