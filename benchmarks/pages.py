@@ -13,6 +13,7 @@ import statistics
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -31,7 +32,8 @@ from vigil.server.console import console_views
 from vigil.times import Clock
 
 LIMIT = 2
-DOUBTFUL = 1.5  # from this ratio on, five times the answers tell a slow query from a noisy moment
+# A request with such a ratio in the first pass gets all the passes, and every answer counts.
+DOUBTFUL, PASSES = 1.5, 5
 # The console's pages declare no query, so these are the filters that their links use.
 CONSOLE_QUERIES = {
     "/console": ["cursor"],
@@ -44,6 +46,7 @@ CONSOLE_QUERIES = {
 REQUIRED = {"id", "old_size"}
 
 Choices = dict[str, dict[str, object]]  # a parameter's values, by what the table calls them
+Row = tuple[float, float, float, str]  # the ratio, both times, the request
 
 
 @dataclass(frozen=True)
@@ -105,7 +108,7 @@ def paths_for(choices: Choices) -> Iterator[tuple[str, str]]:
             queries[path] = CONSOLE_QUERIES.get(path, [])
     for template, names in sorted(queries.items()):
         slot = re.search(r"(\w+)/(\{\w+\})", template)
-        options = [[*([] if name in REQUIRED else [None]), *choices[name]] for name in names]
+        options = [[*([] if name in REQUIRED else [""]), *choices[name]] for name in names]
         for label, *picked in product(choices[slot[1]] if slot else [""], *options):
             query = {name: pick for name, pick in zip(names, picked, strict=True) if pick}
             shown, path = template, template
@@ -148,20 +151,27 @@ async def subject(actions: int, postgres: str | None) -> AsyncIterator[Subject]:
         yield Subject(link, f"Authorization: Bearer {keys.admin}\r\nCookie: {cookie}\r\n", paths)
 
 
+async def measure(short: Subject, long: Subject, runs: int) -> list[Row]:
+    times: defaultdict[tuple[str, bool], list[float]] = defaultdict(list)
+    rows: dict[str, Row] = {}
+    names, order = list(short.paths), [short, long]
+    for number in range(PASSES):
+        for name in names:
+            for _ in range(runs):
+                order.reverse()
+                for each in order:
+                    times[name, each is long].append(await each.seconds(name))
+            before, after = (statistics.median(times[name, is_long]) for is_long in (False, True))
+            rows[name] = (after / before, before, after, name)
+        if number == 0:
+            names = [name for name in names if rows[name][0] >= DOUBTFUL]
+    return list(rows.values())
+
+
 async def compare(engine: str, postgres: str | None, options: argparse.Namespace) -> float:
     """Prints a table, worst first, and returns the worst ratio."""
-    rows = []
     async with subject(options.actions, postgres) as long, subject(SEEDED, postgres) as short:
-        for name in short.paths:
-            turns: list[tuple[float, float]] = []
-            for runs in (options.runs, 4 * options.runs):
-                turns += [
-                    (await short.seconds(name), await long.seconds(name)) for _ in range(runs)
-                ]
-                before, after = map(statistics.median, zip(*turns, strict=True))
-                if after < DOUBTFUL * before:
-                    break
-            rows.append((after / before, before, after, name))
+        rows = await measure(short, long, options.runs)
     rows.sort(reverse=True)
     print(f"\n{engine}: medians of at least {options.runs} answers, in ms")
     print(f"{'ratio':>6} {SEEDED:>9,} {options.actions:>10,}  request")
@@ -180,7 +190,7 @@ async def main() -> int:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("--actions", type=int, default=1_000_000, help="and as many deliveries")
-    parser.add_argument("--runs", type=int, default=15)
+    parser.add_argument("--runs", type=int, default=12)
     parser.add_argument("--database-url", help="a PostgreSQL server to make scratch databases on")
     options = parser.parse_args()
     worst = await compare("SQLite", None, options)

@@ -84,7 +84,7 @@ async def seed(server: Server, receiver: Receiver) -> Seed:
         agent_id = BUSY_AGENT if first // len(mix) % 2 else f"agent-{first}"
         await each(act(first + n, agent_id, *kind) for n, kind in enumerate(mix))
     await delivered()
-    return Seed(*webhooks, digest, 2 * _PAGEFUL, 3 * _PAGEFUL, rare_entries)
+    return Seed(webhooks[0], webhooks[1], digest, 2 * _PAGEFUL, 3 * _PAGEFUL, rare_entries)
 
 
 def grow(store: Store, seeded: Seed, actions: int) -> None:
