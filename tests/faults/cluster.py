@@ -87,7 +87,7 @@ class Cluster(AsyncExitStack):
         self.postgres = self.enter_context(SupervisedPostgres(self.folder, variables))
         self.relay = await self.enter_async_context(Relay(self.postgres.port))
         url = self.postgres.url()
-        return [url.replace(f":{self.postgres.port}/", f":{self.relay.port}/"), url, url]
+        return [self.relay.instead_of(url), url, url]
 
     def _create_orgs(self, url):
         store = open_store(choose_engine(self.folder / "data", url, Clock()), MASTER_KEY)

@@ -6,12 +6,14 @@ from enum import Enum, auto
 
 _COMMIT = b"COMMIT\x00"  # the end of a message, which may carry the writes too
 _LEDGER_WRITE = b"INSERT INTO ledger"  # so the org's lock is held
+_LONG_REPLY_BYTES = 4096
 
 
 class Point(Enum):
     IN_STATEMENT = auto()  # PostgreSQL has half of the last message
     BEFORE_COMMIT = auto()  # PostgreSQL has not been sent the COMMIT
     AFTER_COMMIT = auto()  # PostgreSQL has committed, and the node does not know
+    IN_LONG_REPLY = auto()  # PostgreSQL is still sending
 
 
 class Cut(Exception):
@@ -26,7 +28,7 @@ class Relay:
 
     async def __aenter__(self):
         self._server = await asyncio.start_server(self._link, "127.0.0.1", 0, limit=2**20)
-        self.port = self._server.sockets[0].getsockname()[1]
+        self._port = self._server.sockets[0].getsockname()[1]
         return self
 
     async def __aexit__(self, *_):
@@ -34,6 +36,9 @@ class Relay:
         for link in self._links:
             link.cancel()
         await asyncio.gather(*self._links, return_exceptions=True)
+
+    def instead_of(self, url):
+        return url.replace(f":{self._target_port}/", f":{self._port}/")
 
     def at(self, point, strike):
         """Awaits `strike()` once, when a write next gets there. It may raise `Cut`."""
@@ -68,6 +73,8 @@ class Relay:
                 if committing:
                     committing = False
                     await self._reach(Point.AFTER_COMMIT)
+                elif len(data) > _LONG_REPLY_BYTES:
+                    await self._reach(Point.IN_LONG_REPLY)
                 to_node.write(data)
                 await to_node.drain()
             raise Cut
