@@ -26,7 +26,7 @@ def main(engines, kills, events, only, jobs, seed):
     chosen = [
         plan
         for engine in engines
-        for plan in plans(engine, *size, largest_batch=300, delivery_timeout=1, seed=seed)
+        for plan in plans(engine, *size, largest_batch=400, delivery_timeout=1, seed=seed)
         if plan.name in only or not only
     ]
     for plan in chosen:
@@ -38,7 +38,7 @@ def main(engines, kills, events, only, jobs, seed):
         running = {pool.submit(run, plan): plan for plan in longest_first}
         for finished in as_completed(running):
             report = reports[running[finished]] = finished.result()
-            click.echo(f"{running[finished]}: {report.verdict()}")
+            click.echo(f"{running[finished]}: {dict(report.figures)}\n{report.verdict()}")
     _print_table({str(plan): reports[plan].figures for plan in chosen})
     failed = any(report.broken for report in reports.values())
     click.echo(f"\n{'FAILED' if failed else 'Passed'} in {time.monotonic() - began:.0f} s.")

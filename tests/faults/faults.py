@@ -17,23 +17,16 @@ _HOUR = 3600
 
 
 async def kill(cluster):
-    """Only a node that has acknowledged a write, and has a request open, is worth a kill."""
-    everyone = cluster.chance.random() < 0.05
-    victims = cluster.nodes if everyone else [cluster.chance.choice(cluster.nodes)]
     await asyncio.sleep(cluster.chance.uniform(0, 0.03))
-
-    async def strike(node):
-        await cluster.watch.until(lambda: node.acknowledged and node.in_flight, "a busy node")
-        await node.kill()
-        cluster.report.figures["kills"] += 1
-        await cluster.start_node(node)
-
-    await asyncio.gather(*map(strike, victims))
+    busy = await _busy_nodes(cluster)
+    victims = busy if cluster.chance.random() < 0.1 else [cluster.chance.choice(busy)]
+    await asyncio.gather(*(node.kill() for node in victims))
+    cluster.report.figures["kills"] += len(victims)
+    await asyncio.gather(*map(cluster.start_node, victims))
 
 
 async def freeze(cluster):
-    node = cluster.chance.choice(cluster.nodes)
-    await cluster.watch.until(lambda: node.acknowledged and node.in_flight, "a busy node")
+    node = cluster.chance.choice(await _busy_nodes(cluster))
     node.freeze()
     await _stay_frozen(cluster, node)
 
@@ -95,6 +88,14 @@ async def recover(cluster, nodes):
             return [answer.status for answer in await _probe(cluster, node)] == [200, 200, 200]
 
         await cluster.watch.until(works, "a node to take writes again")
+
+
+async def _busy_nodes(cluster):
+    """Those that have acknowledged a write since they started, and have a request open."""
+    return await cluster.watch.until(
+        lambda: [node for node in cluster.nodes if node.acknowledged and node.in_flight],
+        "a busy node",
+    )
 
 
 async def _probe(cluster, node):

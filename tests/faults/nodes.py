@@ -66,11 +66,13 @@ class Node:
         self._reading = asyncio.create_task(self._read_log(lines, serving))
         return await serving
 
-    async def kill(self):
-        if self.pid is not None:
-            self._killed, self.url = True, None
-            signal.pidfd_send_signal(self._handle, signal.SIGKILL)
-            await asyncio.shield(self._exited)
+    def kill(self):
+        """Strikes at once, and returns something to await its end with."""
+        if self.pid is None:
+            return asyncio.sleep(0)
+        self._killed, self.url = True, None
+        signal.pidfd_send_signal(self._handle, signal.SIGKILL)
+        return asyncio.shield(self._exited)
 
     def freeze(self):
         signal.pidfd_send_signal(self._handle, signal.SIGSTOP)

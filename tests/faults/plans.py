@@ -16,6 +16,7 @@ _CRASHES = {
         faults.restart_postgres,
         faults.freeze_in_mid_statement,
         faults.crash_postgres,
+        faults.freeze,
     ),
 }
 _FULL_DISKS = {
@@ -23,7 +24,7 @@ _FULL_DISKS = {
     "postgres": (faults.fill_disk,),
 }
 _CLOCK_STEPS = (faults.step_clock_back, faults.step_clock_forward, faults.step_clock_back)
-_KILLS_A_ROUND = 150
+_KILLS_A_ROUND = 200
 
 
 def plans(engine, kills, events, **common):
@@ -31,10 +32,9 @@ def plans(engine, kills, events, **common):
     rounds = 1 + kills // _KILLS_A_ROUND
     few = min(events // 10, 20_000)
     crashes = _CRASHES[engine] * rounds
-    if engine == "postgres":
-        crashes += (faults.freeze,) * (rounds - 1)
     yield Plan("crashes", engine, events, kills, faults=crashes, collapses=5, **common)
-    fillings, steps = _FULL_DISKS[engine] * rounds, _CLOCK_STEPS * rounds
+    repeats = min(2, rounds)
+    fillings, steps = _FULL_DISKS[engine] * repeats, _CLOCK_STEPS * repeats
     yield Plan("disk", engine, few, faults=fillings, small_disk=True, **common)
     yield Plan("clock", engine, few, 2 * rounds, faults=steps, stepped_clocks=True, **common)
     if engine == "postgres":

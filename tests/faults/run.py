@@ -27,7 +27,7 @@ class Plan:
     small_disk: bool = False
     stepped_clocks: bool = False
     delivery_timeout: float = 0.5
-    largest_batch: int = 30
+    largest_batch: int = 100
     patience: int = 60
     breaks: tuple = ()
     seed: int = 1

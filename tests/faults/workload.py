@@ -62,9 +62,8 @@ class Workload:
         if backlog > 40 * self._largest_batch:  # keeps the end of a run short
             await asyncio.sleep(0.01)
             return
-        await self._publish(self._chance.randint(2, self._largest_batch))
-        if self._report.figures["acknowledged events"] > self._enough_events:
-            await asyncio.sleep(0.1)
+        enough = self._report.figures["acknowledged events"] > self._enough_events
+        await self._publish(self._chance.randint(2, 10 if enough else self._largest_batch))
 
     async def _publish(self, count):
         serials = range(self._next_serial, self._next_serial + count)
