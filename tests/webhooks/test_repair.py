@@ -195,3 +195,17 @@ def test_other_webhooks_hear_of_an_outage_once(vigil, receiver):
     said = {"webhook_id": failing["id"], "receiver": "http://127.0.0.1", "pending": 1}
     assert receiver.requests[0].json["data"].items() >= said.items()
     assert receiver.requests[0].json["data"]["last_error"] == "HTTP 500"
+
+
+def test_a_replay_leaves_other_webhooks_alone(vigil, receiver):
+    with Receiver() as healthy:
+        before, webhook, after = map(vigil.webhook, [healthy.url, receiver.url, healthy.url])
+        vigil.delete(path(webhook))
+        missed = publish_many(vigil, 3)
+        vigil.patch(path(webhook), {"active": True})
+        later = publish_many(vigil, 3)
+        for each in (before, webhook, after):
+            settled(vigil, each)
+        replayed(vigil, webhook)
+    assert event_ids(receiver.requests) == missed + later
+    assert len(healthy.requests) == 12

@@ -1,4 +1,4 @@
-"""libcurl handles, set up once per webhook. Every connection passes the address check."""
+"""libcurl handles, set up once and reused. Every connection passes the address check."""
 
 import socket
 import ssl
@@ -19,7 +19,7 @@ from vigil.webhooks.target import Target
 _LONGEST_READ_BYTES = 16 * 1024
 _LONGEST_READ_SECONDS = 1
 _LONGEST_IDLE_SECONDS = 30  # middleboxes drop a quiet connection without a word
-_MOST_IDLE_HANDLES = 2048
+_MOST_IDLE_HANDLES = 1024
 _ABORT = -1
 _NO_KEY = f"sha256//{'A' * 43}="
 
@@ -32,7 +32,7 @@ class Egress:
 
 
 class Handle:
-    """Carries one request at a time, always to the same target."""
+    """Carries one request at a time, to any target with the same `security`."""
 
     def __init__(self, target: Target, egress: Egress) -> None:
         self.curl = pycurl.Curl()
@@ -41,7 +41,7 @@ class Handle:
         self.refusal: str | None = None
         self.addresses: list[str] | None = None
         self.timeout = 0.0
-        self._target = target
+        self.target = target
         self._egress = egress
         self._read_until = 0.0
         self._pins: list[str] = []
@@ -51,6 +51,7 @@ class Handle:
             pycurl.PROTOCOLS: pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS,
             pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
             pycurl.NOSIGNAL: 1,
+            pycurl.UPLOAD_BUFFERSIZE: 16 * 1024,  # the least; each handle keeps one
             pycurl.MAXAGE_CONN: _LONGEST_IDLE_SECONDS,
             # Both are set even when empty, or the environment would decide.
             pycurl.PROXY: (egress.proxy or "").encode(),
@@ -70,10 +71,14 @@ class Handle:
         for option, value in options.items():
             self.curl.setopt(option, value)
 
+    def turn_to(self, target: Target) -> None:
+        self.target, self.addresses = target, None
+        self.curl.setopt(pycurl.URL, target.url)
+
     def aim(self, addresses: list[str]) -> None:
         self.addresses = addresses
         listed = ",".join(f"[{address}]" if ":" in address else address for address in addresses)
-        self.curl.setopt(pycurl.RESOLVE, [f"+{self._target.host}:{self._target.port}:{listed}"])
+        self.curl.setopt(pycurl.RESOLVE, [f"+{self.target.host}:{self.target.port}:{listed}"])
 
     def limit(self, timeout: float) -> None:
         self.timeout = timeout
@@ -82,7 +87,7 @@ class Handle:
     def accept_key(self) -> bool:
         """After a stop at an unknown key, with nothing sent. True if the request may go again."""
         chain = self.curl.getinfo_raw(pycurl.INFO_CERTINFO)
-        pin = chain and pin_if_named(dict(chain[0]).get(b"Cert", b""), self._target.server_name)
+        pin = chain and pin_if_named(dict(chain[0]).get(b"Cert", b""), self.target.server_name)
         if not pin or pin in self._pins:
             return False
         self._pins.append(pin)
@@ -101,7 +106,7 @@ class Handle:
         """Sees every new connection, after DNS, so a name cannot change its answer in between."""
         if not self._egress.proxy:
             address = ip_address(peer.addr[0])
-            if refusal := objection(address, self._egress.allowed, tls=self._target.tls):
+            if refusal := objection(address, self._egress.allowed, tls=self.target.tls):
                 self.refusal = self.refusal or refusal
                 return pycurl.SOCKET_BAD
         self.sockets += 1
@@ -119,18 +124,22 @@ class Handle:
 class Handles:
     def __init__(self, egress: Egress) -> None:
         self._egress = egress
-        self._idle: dict[Target, list[Handle]] = {}
+        self._idle: dict[str, list[Handle]] = {}
         self._count = 0
 
     def take(self, target: Target) -> Handle:
-        if idle := self._idle.get(target):
-            self._count -= 1
-            return idle.pop()
-        return Handle(target, self._egress)
+        idle = self._idle.get(target.security)
+        if not idle:
+            return Handle(target, self._egress)
+        self._count -= 1
+        handle = idle.pop()
+        if handle.target is not target:
+            handle.turn_to(target)
+        return handle
 
-    def put_back(self, target: Target, handle: Handle) -> None:
+    def put_back(self, handle: Handle) -> None:
         handle.reply, handle.sockets, handle.refusal = b"", 0, None
-        self._idle.setdefault(target, []).append(handle)
+        self._idle.setdefault(handle.target.security, []).append(handle)
         self._count += 1
         while self._count > _MOST_IDLE_HANDLES:
             self._close_oldest()

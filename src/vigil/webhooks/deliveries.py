@@ -73,15 +73,14 @@ def list_deliveries(
         for status, name in product(statuses, names)
     ]
     one_range = (
-        "SELECT * FROM (SELECT event_id FROM deliveries WHERE webhook_id = ? AND status = ? "
+        "SELECT * FROM (SELECT id, event_id FROM deliveries WHERE webhook_id = ? AND status = ? "
         "AND event = ? AND event_id < ? ORDER BY event_id DESC LIMIT ?) newest"
     )
     rows = tx.all(
-        f"{_SELECT} WHERE d.event_id IN ({' UNION ALL '.join([one_range] * len(ranges))} "
-        "ORDER BY event_id DESC LIMIT ?) AND d.webhook_id + 0 = ? ORDER BY d.event_id DESC",
+        f"{_SELECT} WHERE d.id IN (SELECT id FROM ({' UNION ALL '.join([one_range] * len(ranges))} "
+        "ORDER BY event_id DESC LIMIT ?) page) ORDER BY d.event_id DESC",
         *(param for params in ranges for param in params),
         query.limit + 1,
-        webhook_id,
     )
     return page_of([_view(tx, row) for row in rows], [row[3] for row in rows], query.limit)
 

@@ -20,7 +20,7 @@ from vigil.webhooks.registry import active_endpoint
 from vigil.webhooks.resend import resend, standings
 from vigil.webhooks.tally import tally
 
-_CHUNK = 500
+_CHUNK = 400
 _CLOCK_SLACK = DAY  # events are in time order, but for steps of the clock
 _READ_DATA = Bulk(
     "id bigint", "SELECT id, data FROM events WHERE id IN (SELECT id FROM batch) AND org_id = ?"

@@ -16,11 +16,18 @@ from vigil.webhooks.tally import tally
 _REOPEN = Bulk(
     "id uuid", "UPDATE deliveries SET status = 'pending' WHERE id IN (SELECT id FROM batch)"
 )
+# As an ordered range, so that no planner takes the index that starts with the webhook.
+_AT_OR_AFTER = Bulk(
+    "event_id bigint, webhook_id bigint",
+    "SELECT (SELECT id FROM deliveries d "
+    "WHERE (d.event_id, d.webhook_id) >= (batch.event_id, batch.webhook_id) "
+    "ORDER BY d.event_id, d.webhook_id LIMIT 1) FROM batch",
+)
 _STANDING = Bulk(
-    "event_id bigint",
+    "id uuid",
     "SELECT event_id, id, status, attempts, delivered_at IS NOT NULL, "
     "(SELECT lease IS NOT NULL AND due_at > ? FROM queue WHERE queue.id = deliveries.id) "
-    "FROM deliveries WHERE event_id IN (SELECT event_id FROM batch) AND webhook_id + 0 = ?",
+    "FROM deliveries WHERE id IN (SELECT id FROM batch) AND webhook_id + 0 = ?",
 )
 
 
@@ -34,8 +41,9 @@ class Standing(NamedTuple):
 
 
 def standings(tx: Tx, webhook_id: int, event_ids: list[int]) -> dict[int, Standing]:
-    """The webhook's deliveries of these events, by event."""
-    rows = tx.bulk(_STANDING, [(event_id,) for event_id in event_ids], tx.now, webhook_id)
+    """The webhook's deliveries of these events, and perhaps of later ones, by event."""
+    nearest = tx.bulk(_AT_OR_AFTER, [(event_id, webhook_id) for event_id in event_ids])
+    rows = tx.bulk(_STANDING, [row for row in nearest if row[0]], tx.now, webhook_id)
     return {row[0]: Standing(*row) for row in rows}
 
 

@@ -94,7 +94,7 @@ class Sender:
             attempt = Attempt(started, time.monotonic(), status, None, shown)
         else:
             attempt = self._failure(endpoint, handle, started, status, fault)
-        self._handles.put_back(target, handle)
+        self._handles.put_back(handle)
         return attempt
 
     async def close(self) -> None:

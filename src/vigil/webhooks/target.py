@@ -37,6 +37,7 @@ class Target:
             self.headers.append(f"Host: {url.host_port_subcomponent}")
             url = url.with_host(self.server_name)
         self.url = str(url)
+        self.security = repr((self.tls, self.ca, self.server_name, self.connect_to))
         self._keys = [config.secret.encode()]
         self._grace_keys = self._keys + ([config.old_secret.encode()] if config.old_secret else [])
         self._grace_until = config.grace_until
