@@ -23,6 +23,8 @@ def back_up(place: Place, target: Path, progress: Progress) -> None:
         raise Invalid("this command is for SQLite; back PostgreSQL up with pg_dump or its archive")
     if target.exists():
         raise Conflict(f"{target} exists already; choose another name")
+    if not target.parent.is_dir():
+        raise Invalid(f"there is no folder {target.parent}")
     with written_whole(target) as draft:
         copy_database(engine.path, draft, progress)
 
