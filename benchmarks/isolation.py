@@ -14,7 +14,6 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from typing import cast
 
 import psutil
 import uvloop
@@ -128,7 +127,7 @@ async def run(deliveries: int, seconds: float, database_url: str | None) -> bool
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=cast(str, __doc__).partition("\n")[0])
+    parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--deliveries", type=int, default=1_000_000, help="how many wait")
     parser.add_argument("--seconds", type=float, default=30, help="of each measurement")
     parser.add_argument("--database-url", help="a PostgreSQL server, instead of SQLite")

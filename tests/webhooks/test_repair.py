@@ -7,6 +7,7 @@ import pytest
 from tests.support.receiver import Receiver
 from tests.support.waiting import eventually
 from tests.webhooks.parts import attempted, event_ids, path, publish_many, seconds, settled
+from vigil import verify
 from vigil.times import HOUR, format_time
 from vigil.webhooks import outages, replay
 
@@ -209,3 +210,17 @@ def test_a_replay_leaves_other_webhooks_alone(vigil, receiver):
         replayed(vigil, webhook)
     assert event_ids(receiver.requests) == missed + later
     assert len(healthy.requests) == 12
+
+
+@pytest.mark.postgres_only
+def test_two_nodes_share_a_replay_and_both_use_a_rotated_secret(start_vigil, receiver, monkeypatch):
+    monkeypatch.setattr(replay, "_CHUNK", 2)
+    first, second = start_vigil(), start_vigil()
+    webhook = first.delete(path(first.webhook(receiver.url)))
+    missed = publish_many(second, 300)
+    first.patch(path(webhook), {"active": True})
+    secret = first.post(path(webhook, "/rotate"))["secret"]
+    missed += publish_many(second, 1)
+    replayed(first, webhook)
+    assert event_ids(receiver.requests) == missed
+    assert all(verify(secret, r.headers["X-VIGIL-Signature"], r.body) for r in receiver.requests)
