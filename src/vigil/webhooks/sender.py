@@ -87,7 +87,7 @@ class Sender:
         try:
             await self._multi.add_handle(curl)
         except pycurl.error as failure:
-            fault = await self._with_new_key(handle, failure.args[0], started)
+            fault = await self._with_new_key(handle, _number(failure), started)
         status = curl.getinfo(pycurl.RESPONSE_CODE)
         if 200 <= status < 300:  # a broken or endless body does not undo it
             shown = handle.reply and target.masked(handle.reply)[:REPLY_BYTES]
@@ -110,7 +110,7 @@ class Sender:
                 await self._multi.add_handle(handle.curl)
                 fault = pycurl.E_OK
             except pycurl.error as failure:
-                fault = failure.args[0]
+                fault = _number(failure)
         return fault
 
     def _obstacle(self, target: Target, addresses: list[str]) -> str | None:
@@ -135,3 +135,8 @@ class Sender:
         pause = min(curl.getinfo(pycurl.RETRY_AFTER), LONGEST_PAUSE) if status in (429, 503) else 0
         shown = target.masked(handle.reply)[:REPLY_BYTES]
         return Attempt(started, time.monotonic(), status, error, shown, max(0, pause))
+
+
+def _number(failure: pycurl.error) -> int:
+    """pycurl's own errors have only a message."""
+    return failure.args[0] if isinstance(failure.args[0], int) else pycurl.E_FAILED_INIT
