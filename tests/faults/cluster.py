@@ -24,12 +24,12 @@ from vigil.times import Clock
 
 RETRY_SCHEDULE = ["50ms", "100ms", "200ms", "300ms", "400ms"]
 # A cluster that would lose commits in a crash, were VIGIL not to ask for more.
-_POSTGRES_SETTINGS = ["fsync=on", "synchronous_commit=off", "max_wal_size=256MB"]
+_POSTGRES_SETTINGS = ["fsync=on", "synchronous_commit=off"]
 
 
 class SupervisedPostgres(PostgresServer):
-    def __init__(self, folder, variables):
-        super().__init__(*_POSTGRES_SETTINGS, parent=folder)
+    def __init__(self, folder, variables, log_size):
+        super().__init__(*_POSTGRES_SETTINGS, f"max_wal_size={log_size}", parent=folder)
         self._variables = variables
 
     def start(self):
@@ -84,7 +84,8 @@ class Cluster(AsyncExitStack):
         if self.plan.stepped_clocks:
             self.database_clock = WallClock(self.folder / "database-clock")
             variables = self.database_clock.variables
-        self.postgres = self.enter_context(SupervisedPostgres(self.folder, variables))
+        log_size = "64MB" if self.plan.small_disk else "256MB"
+        self.postgres = self.enter_context(SupervisedPostgres(self.folder, variables, log_size))
         self.relay = await self.enter_async_context(Relay(self.postgres.port))
         url = self.postgres.url()
         return [self.relay.instead_of(url), url, url]

@@ -160,8 +160,8 @@ async def _fill_disk(cluster, leaving):
     figures, postgres = cluster.report.figures, cluster.postgres
     refusals = figures["answers of 503"]
 
-    def felt():
-        fill(cluster.folder, leaving)
+    async def felt():
+        await asyncio.to_thread(fill, cluster.folder, leaving)
         return figures["answers of 503"] > refusals + 20
 
     await cluster.watch.until(felt, "a full disk to be noticed")
@@ -169,7 +169,7 @@ async def _fill_disk(cluster, leaving):
         await _expect_refusals(cluster)
     else:  # it can still write wherever a page has room
         await asyncio.sleep(1)
-    make_room(cluster.folder)
+    await asyncio.to_thread(make_room, cluster.folder)
     if postgres:
         await cluster.watch.until(lambda: _postgres_is_back(cluster), "PostgreSQL to come back")
 

@@ -45,7 +45,7 @@ def remove_faketime_leftovers(pid):
 @contextmanager
 def small_disk(folder):
     subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=600m,mode=755", "tmpfs", folder],
+        ["mount", "-t", "tmpfs", "-o", "size=500m,mode=755", "tmpfs", folder],
         check=True,
         capture_output=True,
     )
