@@ -115,9 +115,9 @@ class Dispatcher:
         if handover.drained:
             lane.behind = False
             self._behind.pop(lane, None)
-        elif handover.more_due:
-            self._fall_behind(lane)
         self._pump(lane)
+        if handover.more_due:
+            self._fall_behind(lane)
 
     def _fall_behind(self, lane: Lane) -> None:
         lane.behind = True

@@ -20,13 +20,15 @@ class Lane:
         self.behind = False  # more is due in the queue
         self.healthy = False  # its last attempt succeeded
         self.paused_until = 0.0
-        self.finished = 0  # since the last tick
+        self.finished = 0  # attempts since the last tick
         self.idle_ticks = 0
         self._pace = 0
 
     def window(self, concurrency: int) -> int:
         """How far to claim ahead: enough to stay busy between commits, and little enough that a
         slow receiver's deliveries do not sit here until their leases run out."""
+        if not self.healthy:  # it may never get its full share of the sockets
+            concurrency = min(concurrency, self.sending + 1)
         return max(2 * concurrency, min(_WIDEST_WINDOW, 2 * max(self._pace, self.finished)))
 
     def take(self, claims: list[Claim]) -> None:
