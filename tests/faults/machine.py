@@ -7,6 +7,8 @@ import tempfile
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+_FILL_STEP = 2**20  # a step that fails is undone whole, so one large step might never succeed
+
 
 def find_faketime():
     return next(Path("/usr/lib").glob("*/faketime/libfaketimeMT.so.1"), None)
@@ -70,7 +72,8 @@ def fill(folder, leaving):
     with (folder / "ballast").open("ab") as ballast:
         while (excess := shutil.disk_usage(folder).free - leaving) > 0:
             with suppress(OSError):  # someone else took some of it first
-                os.posix_fallocate(ballast.fileno(), os.fstat(ballast.fileno()).st_size, excess)
+                end = os.fstat(ballast.fileno()).st_size
+                os.posix_fallocate(ballast.fileno(), end, min(excess, _FILL_STEP))
 
 
 def make_room(folder):
