@@ -1,0 +1,45 @@
+"""Every released format opens, whole. Each folder here was made by `capture.py` of its release."""
+
+import gzip
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.support.history import History, assert_work_goes_on, read_back
+from tests.support.server import MASTER_KEY
+from vigil.db.schema import FORMAT_VERSION
+from vigil.times import Clock
+
+
+def as_seen_then(now, then):
+    """Later releases may add fields to an answer."""
+    if isinstance(then, dict):
+        return {name: as_seen_then(now[name], value) for name, value in then.items()}
+    if isinstance(then, list):
+        return [as_seen_then(*pair) for pair in zip(now, then, strict=True)]
+    return now
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_released_database_opens_whole(version, engine, settings, start_vigil, receiver, request):
+    folder = Path(__file__).parent / str(version)
+    stored = gzip.decompress((folder / f"{engine}.gz").read_bytes())
+    facts = json.loads((folder / f"{engine}.json").read_text())
+    if settings.database_url:
+        psql = [request.getfixturevalue("postgres").binaries / "psql", "-qv", "ON_ERROR_STOP=1"]
+        subprocess.run([*psql, settings.database_url], input=stored, check=True)
+    else:
+        settings.data_dir.mkdir()
+        (settings.data_dir / "vigil.db").write_bytes(stored)
+    clock, history = Clock(), History(**facts["history"])
+    clock.offset = facts["at"] - clock.now()
+    # Nothing may be sent to the port that the receiver had then.
+    vigil = start_vigil(clock=clock, master_key=MASTER_KEY, allowed_networks=())
+
+    assert as_seen_then(read_back(vigil, history), facts["seen"]) == facts["seen"]
+
+    vigil.restart(allowed_networks=settings.allowed_networks)
+    vigil.patch(f"/webhooks/{history.webhook_id}", {"url": receiver.url, "token": "receiver-token"})
+    assert_work_goes_on(vigil, history, receiver)
