@@ -85,7 +85,8 @@ def list_actions(tx: Tx, key: Key, query: ActionQuery) -> Page[ActionView]:
     ids = _newest_ids(tx, key.org_id, agent_id, query)
     shown = ids[: query.limit]
     if "review" in key.grants:
-        sizes = dict(tx.bulk(_SIZES, [(action_id,) for action_id in shown], key.org_id))
+        rows = tx.bulk(_SIZES, [(action_id,) for action_id in shown], key.org_id)
+        sizes: dict[int, int] = dict(rows)
         shown = shown[: fitting(sizes[action_id] for action_id in shown)]
     return page_of(_read(tx, key, shown), ids, query.limit)
 
