@@ -32,7 +32,7 @@ class Connection(Protocol):
     """Used by one thread at a time. Raises `Unavailable` when the database is at fault."""
 
     def begin(self, *, write: bool) -> int:
-        """Returns the database's time."""
+        """Returns the time: the database's for a read, while a write gets that with its lock."""
 
     def query(self, sql: str, params: Params) -> list[Row]: ...
 

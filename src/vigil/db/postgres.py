@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import lru_cache
 
 import msgspec
@@ -84,14 +83,17 @@ class PostgresConnection:
         self._adapter = Transformer()
         self._unsent: list[bytes] = []
         self._unsent_bytes = 0
+        self._write_unbegun = False
 
     def begin(self, *, write: bool) -> int:
-        if self._opened:
-            with suppress(Unavailable):  # the connection died while idle, and nothing has run yet
-                return self._start(write)
-            self.close()
-        self._open()
-        return self._start(write)
+        """A write begins in the same trip as its lock, which also brings the database's time."""
+        if self._opened is None:
+            self._open()
+        self._write_unbegun = write
+        if write:
+            return self._clock.now()
+        now: int = self._first_trip(_BEGIN_READ)[0][0]
+        return now + self._clock.offset
 
     def query(self, sql: str, params: Params) -> list[Row]:
         return self._trip(self._bound(sql, params))
@@ -110,7 +112,12 @@ class PostgresConnection:
         return []
 
     def lock_row(self, sql: str, params: Params) -> tuple[Row, int]:
-        [row] = self.query(f"SELECT *, {_NOW} FROM ({sql} FOR UPDATE) locked", params)
+        locking = self._bound(f"SELECT *, {_NOW} FROM ({sql} FOR UPDATE) locked", params)
+        if self._write_unbegun and not self._unsent:
+            self._write_unbegun = False
+            [row] = self._first_trip(b"%b;%b" % (_BEGIN_WRITE, locking))
+        else:
+            [row] = self._trip(locking)
         return row[:-1], row[-1] + self._clock.offset
 
     def lock_schema(self) -> bool:
@@ -130,9 +137,9 @@ class PostgresConnection:
         self._trip(b"COMMIT")
 
     def rollback(self) -> None:
-        self._unsent.clear()
+        self._unsent, self._unsent_bytes, self._write_unbegun = [], 0, False
         try:
-            self._trip(b"ROLLBACK")
+            self._send(b"ROLLBACK")
         except Unavailable:
             self.close()
 
@@ -155,9 +162,15 @@ class PostgresConnection:
         self._opened.adapters.register_loader("uuid", TextLoader)
         self._adapter = Transformer(self._opened)
 
-    def _start(self, write: bool) -> int:
-        now: int = self._trip(_BEGIN_WRITE if write else _BEGIN_READ)[0][0]
-        return now + self._clock.offset
+    def _first_trip(self, message: bytes) -> list[Row]:
+        try:
+            return self._send(message)
+        except Unavailable:
+            if self._opened and not self._opened.closed:
+                raise
+        self.close()  # it died while idle, and nothing can have been committed
+        self._open()
+        return self._send(message)
 
     def _bound(self, sql: str, params: Params) -> bytes:
         """psycopg quotes the values: a message of several statements takes no parameters."""
@@ -170,9 +183,15 @@ class PostgresConnection:
         return b"NULL" if value is None else self._adapter.as_literal(value)
 
     def _trip(self, last: bytes) -> list[Row]:
-        """Returns the rows of the last statement."""
         message = b";".join([*self._unsent, last])
         self._unsent, self._unsent_bytes = [], 0
+        if self._write_unbegun:
+            self._write_unbegun = False
+            self._first_trip(_BEGIN_WRITE)
+        return self._send(message)
+
+    def _send(self, message: bytes) -> list[Row]:
+        """Returns the rows of the last statement."""
         if self._opened is None:
             raise Unavailable(_LOST)
         try:
