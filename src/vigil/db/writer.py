@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -24,6 +25,8 @@ _MOST_WAITING_BYTES = 64 * 2**20
 _JOB_BYTES = 4096
 _LARGEST_GROUP = 512
 STUCK_SECONDS = 15
+_SMALL_LOAD = 8
+_QUICK_SYNC_SECONDS = 0.001
 
 
 @dataclass(slots=True)
@@ -40,6 +43,7 @@ class _Applied:
     results: list[tuple[Job, Any]]
     left: list[Job]
     notices: list[object]
+    load: int = 0
 
 
 class Writer:
@@ -52,6 +56,7 @@ class Writer:
         self._grouped: deque[Job] = deque()
         self._alone: deque[Job] = deque()
         self._waiting_bytes = 0
+        self._last_sync_seconds = 0.0
         self._draining: asyncio.Task[None] | None = None
 
     def submit(
@@ -81,6 +86,7 @@ class Writer:
                 # where statements do not wait on a network, only the sync is handed to it.
                 await self._commit(group, on_loop=self._store.engine.in_process)
                 await self._commit(self._take(self._alone, 1))
+                await asyncio.sleep(0)  # neither of them need have let the loop turn
         finally:
             self._draining = None
 
@@ -96,7 +102,11 @@ class Writer:
         try:
             if on_loop:
                 applied = self._apply(jobs)
-                await self._in_thread(jobs, self._finish)
+                # With little else to do and a quick disk, the hand-over would cost the most.
+                if applied.load <= _SMALL_LOAD and self._last_sync_seconds < _QUICK_SYNC_SECONDS:
+                    self._finish()
+                else:
+                    await self._in_thread(jobs, self._finish)
             else:
                 applied = await self._in_thread(jobs, lambda: self._apply_and_finish(jobs))
         except Unavailable as fault:
@@ -146,11 +156,14 @@ class Writer:
                 applied.results += zip(group, results, strict=False)
                 applied.left += group[len(results) :]
             tx.finish()
+        applied.load = tx.load
         return applied
 
     def _finish(self) -> None:
+        began = time.monotonic()
         with rolled_back_on_error(self._connection):
             self._connection.commit()
+        self._last_sync_seconds = time.monotonic() - began
 
     def _answer(self, applied: _Applied) -> None:
         for notice in applied.notices:

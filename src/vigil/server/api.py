@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 from typing import Any
@@ -24,9 +25,8 @@ AnyRoute = Route[..., Any]
 Handler = Callable[[web.Request], Awaitable[web.Response]]
 
 _LARGEST_ID = 2**63 - 1
-# After parsing a large body, other requests get a turn before it is worked on.
-_SLOW_BODY_BYTES = 512 * 1024
-_BREATHER_SECONDS = 0.005
+# After a parse that took this long, other requests get as long before the body is worked on.
+_SLOW_PARSE_SECONDS = 0.02
 
 
 def api_routes() -> list[AnyRoute]:
@@ -88,10 +88,11 @@ async def _inputs(route: AnyRoute, request: web.Request) -> dict[str, Any]:
         inputs["body"] = await read_body(request)
     elif route.body:
         text = await read_body(request)
+        began = time.monotonic()
         value = parse(text or b"{}")
         inputs["body"] = shape(value, route.body_forms[isinstance(value, list)])
-        if len(text) > _SLOW_BODY_BYTES:
-            await asyncio.sleep(_BREATHER_SECONDS)
+        if time.monotonic() - began > _SLOW_PARSE_SECONDS:
+            await asyncio.sleep(_SLOW_PARSE_SECONDS)
     return inputs
 
 

@@ -26,6 +26,9 @@ _IDLE_TICKS = 300
 _CLAIMED_BYTES = 32 * 2**20  # shared among all lanes
 _LEASE_MARGIN_SECONDS = 3
 _STOP_SECONDS = 5
+# Requests started in one turn of the loop. More in flight than the process can serve only slows
+# each, and a wide fan-out must not hold up everything else.
+_STARTS_A_TURN = 24
 
 _REVISIONS = Bulk(
     "id bigint", "SELECT id, revision FROM webhooks WHERE id IN (SELECT id FROM batch)"
@@ -50,6 +53,8 @@ class Dispatcher:
         self._longest_wait = sender.timeout  # between a lease and the start of its request
         self._requests: set[asyncio.Task[None]] = set()
         self._starved: dict[Lane, None] = {}  # waiting, in order, for a first socket
+        self._next_in_turn: dict[Lane, None] = {}
+        self._starts_left = _STARTS_A_TURN
         self._behind: dict[Lane, None] = {}
         self._results: list[tuple[Lane, Result]] = []
         self._unsettled = asyncio.Event()
@@ -133,6 +138,9 @@ class Dispatcher:
         if endpoint is None or now < lane.paused_until or self._stopping:
             return
         while lane.ready and lane.sending < endpoint.config.max_concurrency:
+            if self._starts_left <= 0:
+                self._next_in_turn[lane] = None
+                return
             if not self._may_start(lane):
                 if not lane.sending:
                     self._starved[lane] = None
@@ -142,7 +150,15 @@ class Dispatcher:
                 self._finish(lane, claim, None)
                 continue
             lane.sending += 1
+            if self._starts_left == _STARTS_A_TURN:
+                self._loop.call_soon(self._new_turn)
+            self._starts_left -= 1
             self._requests.add(self._loop.create_task(self._send(lane, endpoint, claim)))
+
+    def _new_turn(self) -> None:
+        self._starts_left = _STARTS_A_TURN
+        while self._next_in_turn and self._starts_left:
+            self._pump(_pop_first(self._next_in_turn))
 
     def _may_start(self, lane: Lane) -> bool:
         """A lane takes a further socket only while it leaves more than that for the others, so
@@ -165,9 +181,7 @@ class Dispatcher:
             lane.sending -= 1
             self._finish(lane, claim, attempt)
         while self._starved and len(self._requests) < self._sender.most_requests:
-            waiting = next(iter(self._starved))
-            del self._starved[waiting]
-            self._pump(waiting)
+            self._pump(_pop_first(self._starved))
         self._pump(lane)
 
     def _note(self, lane: Lane, endpoint: Endpoint, claim: Claim, attempt: Attempt) -> None:
@@ -280,6 +294,12 @@ class Dispatcher:
         self._pump(lane)
         if lane.idle_ticks > _IDLE_TICKS and now >= lane.paused_until:
             del self.lanes[lane.webhook_id]
+
+
+def _pop_first(lanes: dict[Lane, None]) -> Lane:
+    first = next(iter(lanes))
+    del lanes[first]
+    return first
 
 
 def _look_around(tx: Tx, busy: list[int]) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:

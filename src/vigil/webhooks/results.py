@@ -48,6 +48,7 @@ Result = tuple[Claim, Attempt | None]
 def record_results(tx: Tx, results: list[Result], schedule: Sequence[int]) -> None:
     """A result whose lease is gone changes nothing, so recording twice is harmless."""
     lost = set(tx.bulk(_LOST_LEASES, [(claim.id, claim.lease) for claim, _ in results]))
+    tx.load += len(results)
     for claim, attempt in results:
         if lost and (claim.id, claim.lease) in lost:
             continue
