@@ -4,7 +4,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 EVERYTHING := -e '.[postgres,mcp,langchain,openai-agents]' \
 	--group test --group interop --group lint --group bench
 
-.PHONY: run test lint everything
+.PHONY: run test lint faults everything
 
 run: .venv/for-run
 	$(BIN)/vigil demo
@@ -17,6 +17,10 @@ lint: .venv/for-everything
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The long fault run: see docs/guarantees.md.
+faults: .venv/for-test
+	$(BIN)/python -m tests.faults
 
 # Adds the linters, the benchmarks' tools and the frameworks whose tests otherwise skip.
 everything: .venv/for-everything

@@ -1,6 +1,6 @@
 """`vigil ledger verify` beside a loop that only reads each line and hashes it.
 
-python benchmarks/ledger_verify.py [--entries 1000000] [--runs 5]
+python -m benchmarks.ledger_verify [--entries 1000000] [--runs 5]
 """
 
 import argparse

@@ -113,3 +113,7 @@ def test_a_repeated_key_is_found_however_it_is_spelt(key, first, second):
 
     with pytest.raises(Invalid, match="twice"):
         parse(text.encode())
+
+
+def test_a_load_balancer_may_check_health_with_head(vigil):
+    assert vigil.request("HEAD", "/healthz").status == 200

@@ -43,7 +43,9 @@ def add_api(app: web.Application, services: Services) -> None:
         # aiohttp's own pattern would not match an id that has a brace in it.
         resource = app.router.add_resource(re.sub(r"\{(\w+)\}", r"{\1:[^/]+}", path))
         for route in group:
-            resource.add_route(route.method, _serving(route, services, authenticator))
+            handler = _serving(route, services, authenticator)
+            for method in ("GET", "HEAD") if route.method == "GET" else (route.method,):
+                resource.add_route(method, handler)
         resource.add_route("*", _allowing(sorted(route.method for route in group)))
     app.router.add_route("*", r"/{path:[\s\S]*}", _no_such_path)
 

@@ -5,20 +5,20 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 from vigil.db.database import Database
 from vigil.db.engine import Bulk
 from vigil.db.tx import Tx
 from vigil.errors import Unavailable
-from vigil.ledger.store import lock
 from vigil.webhooks import queue
-from vigil.webhooks.endpoint import Endpoint, EndpointChanged, Subscriptions
+from vigil.webhooks.endpoint import Endpoint, EndpointChanged
 from vigil.webhooks.lane import Lane
 from vigil.webhooks.pacer import Pacer
 from vigil.webhooks.queue import NO_ROOM, Claim, DueNow, Handover, Intake, Room
-from vigil.webhooks.results import Attempt, Result, record_results
+from vigil.webhooks.results import Attempt, Result
 from vigil.webhooks.sender import Sender
+from vigil.webhooks.settlement import Settlement, settle
+from vigil.webhooks.slots import Slots
 
 _TICK_SECONDS = 0.2
 _LINGER_SECONDS = 0.02  # lets results gather, and ride in some other commit
@@ -26,19 +26,10 @@ _IDLE_TICKS = 300
 _CLAIMED_BYTES = 32 * 2**20  # shared among all lanes
 _LEASE_MARGIN_SECONDS = 3
 _STOP_SECONDS = 5
-# Requests started in one turn of the loop. More in flight than the process can serve only slows
-# each, and a wide fan-out must not hold up everything else.
-_STARTS_A_TURN = 24
 
 _REVISIONS = Bulk(
     "id bigint", "SELECT id, revision FROM webhooks WHERE id IN (SELECT id FROM batch)"
 )
-
-
-@dataclass
-class _Settlement:
-    results: list[Result] = field(default_factory=list)
-    wants: list[tuple[int, Room]] = field(default_factory=list)
 
 
 class Dispatcher:
@@ -52,9 +43,7 @@ class Dispatcher:
         self._loop = asyncio.get_running_loop()
         self._longest_wait = sender.timeout  # between a lease and the start of its request
         self._requests: set[asyncio.Task[None]] = set()
-        self._starved: dict[Lane, None] = {}  # waiting, in order, for a first socket
-        self._next_in_turn: dict[Lane, None] = {}
-        self._starts_left = _STARTS_A_TURN
+        self._slots = Slots(sender.most_requests, self._pump)
         self._behind: dict[Lane, None] = {}
         self._results: list[tuple[Lane, Result]] = []
         self._unsettled = asyncio.Event()
@@ -104,7 +93,7 @@ class Dispatcher:
         return Room(lane.window(concurrency) - len(lane.ready), share - lane.held_size)
 
     def _room_for_new(self, endpoint: Endpoint) -> Room:
-        """Called from the writer's thread; a stale answer costs only a little memory or time."""
+        """May run on the writer's thread; a stale answer costs only a little memory or time."""
         lane = self.lanes.get(endpoint.id) or Lane(endpoint.org_id, endpoint.id)
         return NO_ROOM if lane.behind else self._room(lane, endpoint.config.max_concurrency)
 
@@ -137,36 +126,12 @@ class Dispatcher:
         endpoint, now = lane.endpoint, time.monotonic()
         if endpoint is None or now < lane.paused_until or self._stopping:
             return
-        while lane.ready and lane.sending < endpoint.config.max_concurrency:
-            if self._starts_left <= 0:
-                self._next_in_turn[lane] = None
-                return
-            if not self._may_start(lane):
-                if not lane.sending:
-                    self._starved[lane] = None
-                return
-            claim = lane.ready.popleft()
-            if now - claim.leased_at > self._longest_wait:
-                self._finish(lane, claim, None)
-                continue
-            lane.sending += 1
-            if self._starts_left == _STARTS_A_TURN:
-                self._loop.call_soon(self._new_turn)
-            self._starts_left -= 1
-            self._requests.add(self._loop.create_task(self._send(lane, endpoint, claim)))
-
-    def _new_turn(self) -> None:
-        self._starts_left = _STARTS_A_TURN
-        while self._next_in_turn and self._starts_left:
-            self._pump(_pop_first(self._next_in_turn))
-
-    def _may_start(self, lane: Lane) -> bool:
-        """A lane takes a further socket only while it leaves more than that for the others, so
-        hanging receivers cannot use them all."""
-        most, used = self._sender.most_requests, len(self._requests)
-        if not lane.sending:
-            return used < most
-        return lane.sending < most * (0.75 if lane.healthy else 0.5) - used
+        self._give_back_stale(lane, now)
+        most = endpoint.config.max_concurrency
+        while lane.ready and lane.sending < most and self._slots.take(lane):
+            send = self._send(lane, endpoint, lane.ready.popleft())
+            self._requests.add(self._loop.create_task(send))
+            self._give_back_stale(lane, now)
 
     async def _send(self, lane: Lane, endpoint: Endpoint, claim: Claim) -> None:
         attempt = None
@@ -178,10 +143,8 @@ class Dispatcher:
                 self._fault.set_exception(fault)
         finally:
             self._requests.discard(asyncio.current_task(self._loop))
-            lane.sending -= 1
             self._finish(lane, claim, attempt)
-        while self._starved and len(self._requests) < self._sender.most_requests:
-            self._pump(_pop_first(self._starved))
+            self._slots.put_back(lane)
         self._pump(lane)
 
     def _note(self, lane: Lane, endpoint: Endpoint, claim: Claim, attempt: Attempt) -> None:
@@ -206,6 +169,11 @@ class Dispatcher:
         while lane and lane.ready:
             self._finish(lane, lane.ready.popleft(), None)
 
+    def _give_back_stale(self, lane: Lane, now: float) -> None:
+        """What is left of their leases might not outlast a request."""
+        while lane.ready and now - lane.ready[0].leased_at > self._longest_wait:
+            self._finish(lane, lane.ready.popleft(), None)
+
     async def _settle_forever(self) -> None:
         while True:
             await self._unsettled.wait()
@@ -221,7 +189,7 @@ class Dispatcher:
 
     async def _settle(self) -> bool:
         """Records results and claims more, in one commit. False if the database is away."""
-        by_org: defaultdict[int, _Settlement] = defaultdict(_Settlement)
+        by_org: defaultdict[int, Settlement] = defaultdict(lambda: Settlement(self._schedule))
         results, self._results = self._results, []
         for lane, result in results:
             by_org[lane.org_id].results.append(result)
@@ -239,9 +207,9 @@ class Dispatcher:
         self.pacer.note_backlog(any(lane.healthy for lane in self._behind))
         return True
 
-    async def _write(self, org_id: int, settlement: _Settlement) -> None:
+    async def _write(self, org_id: int, settlement: Settlement) -> None:
         gone: list[int] = await self._db.write_grouped(
-            self._apply, org_id, settlement, may_use_reserve=True
+            settle, org_id, settlement, may_use_reserve=True
         )
         for webhook_id in gone:
             self.lanes[webhook_id].behind = False
@@ -250,20 +218,6 @@ class Dispatcher:
             lane = self.lanes[webhook_id]
             if lane.behind and lane.ready:
                 self._behind[lane] = self._behind.pop(lane)
-
-    def _apply(self, tx: Tx, org_id: int, settlements: list[_Settlement]) -> list[list[int]]:
-        """Answers each with the webhooks that it wants and that are no longer active."""
-        head = lock(tx, org_id)
-        answers = []
-        for settlement in settlements:
-            record_results(tx, settlement.results, self._schedule)
-            active = head.cached(Subscriptions).by_id if settlement.wants else {}
-            budget = tx.load + 2000
-            for webhook_id, room in settlement.wants:
-                if webhook_id in active and tx.load < budget:
-                    queue.claim_due(tx, active[webhook_id], room)
-            answers.append([wanted for wanted, _ in settlement.wants if wanted not in active])
-        return answers
 
     async def _tick_forever(self) -> None:
         """Finds what no commit on this node announced: retries, and other nodes' work."""
@@ -287,19 +241,12 @@ class Dispatcher:
     def _tend(self, lane: Lane) -> None:
         lane.tick()
         now = time.monotonic()
-        while lane.ready and now - lane.ready[0].leased_at > self._longest_wait:
-            self._finish(lane, lane.ready.popleft(), None)
+        self._give_back_stale(lane, now)
         if lane.behind:
             self._fall_behind(lane)
         self._pump(lane)
         if lane.idle_ticks > _IDLE_TICKS and now >= lane.paused_until:
             del self.lanes[lane.webhook_id]
-
-
-def _pop_first(lanes: dict[Lane, None]) -> Lane:
-    first = next(iter(lanes))
-    del lanes[first]
-    return first
 
 
 def _look_around(tx: Tx, busy: list[int]) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:

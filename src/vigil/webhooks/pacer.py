@@ -8,6 +8,7 @@ import asyncio
 import time
 
 _BURST = 2000
+_DEAREST = 10_000  # no request makes more
 _EARNED_PER_DELIVERY = 0.8  # under 1, so that the backlog shrinks
 _WINDOW_SECONDS = 0.05
 _BUSY_CPU_SHARE = 0.45
@@ -19,6 +20,7 @@ class Pacer:
     def __init__(self) -> None:
         self._engaged = False
         self._credit = 0.0
+        self._fan_out: dict[int, float] = {}
         self._turn = asyncio.Lock()
         self._rest = _SHORTEST_REST
         self._rest_until = 0.0
@@ -37,14 +39,19 @@ class Pacer:
             self._delivered += 1
             self._credit = min(_BURST, self._credit + _EARNED_PER_DELIVERY)
 
-    async def admit(self, deliveries: int) -> None:
+    def note_published(self, org_id: int, events: int, deliveries: int) -> None:
+        if events:
+            self._fan_out[org_id] = deliveries / events
+
+    async def admit(self, org_id: int, events: int) -> None:
+        """Events are priced at as many deliveries each as the org's last ones made."""
         if not self._engaged:
             return
         async with self._turn:
             while self._engaged and self._credit <= 0:
                 await asyncio.sleep(0.002)
                 self._review_window()
-            self._credit -= deliveries
+            self._credit -= min(_DEAREST, events * self._fan_out.get(org_id, 1))
 
     def _open_window(self) -> None:
         self._opened, self._cpu, self._delivered = time.monotonic(), time.process_time(), 0

@@ -49,6 +49,7 @@ class Publication(Struct):
     events: list[NewEvent]
     is_batch: bool
     ticket: Ticket | None
+    deliveries: int = 0  # set when it is recorded
 
 
 def prepare(
@@ -117,6 +118,7 @@ def _record(head: Head, subscriptions: Subscriptions, publication: Publication) 
             raise TooLarge(
                 f"this batch would make over {MAX_DELIVERIES:,} deliveries; send fewer events"
             )
+    publication.deliveries = deliveries
     by = {"by": publication.key.name}
     published = []
     for event, audience in zip(publication.events, audiences, strict=True):

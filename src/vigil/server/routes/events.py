@@ -21,8 +21,10 @@ async def publish_events(
         ticket = make_ticket(services.db.store.sealer, ctx.key, idempotency_key, canonical(body))
     size = ctx.request.content.total_bytes
     publication = prepare(ctx.key, body, size, ticket)
-    await services.dispatcher.pacer.admit(len(publication.events))
-    answer: bytes = await services.db.write_grouped(publish, ctx.key.org_id, publication, size=size)
+    pacer, org_id, count = services.dispatcher.pacer, ctx.key.org_id, len(publication.events)
+    await pacer.admit(org_id, count)
+    answer: bytes = await services.db.write_grouped(publish, org_id, publication, size=size)
+    pacer.note_published(org_id, count, publication.deliveries)
     return Raw(answer)
 
 
