@@ -178,7 +178,8 @@ class Dispatcher:
         while True:
             await self._unsettled.wait()
             if not self._hungry:
-                await asyncio.sleep(_LINGER_SECONDS if not self._behind else 0.002)
+                running_low = any(len(lane.ready) < 2 * lane.sending for lane in self._behind)
+                await asyncio.sleep(_LINGER_SECONDS / 10 if running_low else _LINGER_SECONDS)
             self._unsettled.clear()
             self._hungry = False
             self._settling = self._loop.create_task(self._settle())

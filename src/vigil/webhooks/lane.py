@@ -29,7 +29,7 @@ class Lane:
         slow receiver's deliveries do not sit here until their leases run out."""
         if not self.healthy:  # it may never get its full share of the sockets
             concurrency = min(concurrency, self.sending + 1)
-        return max(2 * concurrency, min(_WIDEST_WINDOW, 2 * max(self._pace, self.finished)))
+        return max(2 * concurrency, min(_WIDEST_WINDOW, 4 * max(self._pace, self.finished)))
 
     def take(self, claims: list[Claim]) -> None:
         for claim in claims:

@@ -82,7 +82,7 @@ class Handover:
     claims: list[Claim] = field(default_factory=list)
     more_due: bool = False
     drained: bool = False
-    room: int = 0
+    room: int = 0  # the most claims that it may come to hold
     room_size: int = 0
 
 
@@ -97,6 +97,13 @@ class _Handovers(dict[int, Handover]):
     def __init__(self) -> None:
         self.lease = secrets.randbits(63)
 
+    def of(self, tx: Tx, endpoint: Endpoint) -> Handover:
+        if endpoint.id not in self:
+            handover = self[endpoint.id] = Handover(endpoint)
+            handover.room, handover.room_size = tx.shared[Intake].room(endpoint)
+            tx.notify(handover)
+        return self[endpoint.id]
+
 
 def enqueue(tx: Tx, event: Event, endpoints: list[Endpoint]) -> None:
     """Makes the event's deliveries. Those that their lane can take now are leased as they are
@@ -104,11 +111,7 @@ def enqueue(tx: Tx, event: Event, endpoints: list[Endpoint]) -> None:
     handovers, intake = tx.local[_Handovers], tx.shared[Intake]
     size = len(event.data) + CLAIM_BYTES
     for endpoint in endpoints:
-        handover = handovers.get(endpoint.id)
-        if handover is None:
-            handover = handovers[endpoint.id] = Handover(endpoint)
-            handover.room, handover.room_size = intake.room(endpoint)
-            tx.notify(handover)
+        handover = handovers.get(endpoint.id) or handovers.of(tx, endpoint)
         delivery_id = new_delivery_id(tx.now)
         due_at, lease = AT_ONCE, None
         if len(handover.claims) < handover.room and handover.room_size > 0:
@@ -144,9 +147,13 @@ def claim_due(tx: Tx, endpoint: Endpoint, room: Room) -> None:
         for delivery_id, event_id, size, attempts, failures in taken
     ]
     tx.load += len(claims) + 10
-    drained = len(taken) == len(due) < room.deliveries
-    # Ahead of any handover in this commit, since that one may leave more due.
-    tx.notices.insert(0, Handover(endpoint, claims, more_due=not drained, drained=drained))
+    handover = tx.local[_Handovers].of(tx, endpoint)
+    handover.claims += claims
+    handover.drained = len(taken) == len(due) < room.deliveries
+    handover.more_due = not handover.drained
+    if handover.drained:  # so that events later in this commit do not put the lane behind again
+        handover.room = room.deliveries
+        handover.room_size = room.size - sum(claim.size for claim in claims)
 
 
 def due_webhooks(tx: Tx) -> list[tuple[int, int]]:

@@ -7,7 +7,7 @@ from vigil.webhooks.lane import Lane
 
 # More in flight than the process can serve only slows each request, and a wide fan-out must not
 # hold up everything else.
-_STARTS_A_TURN = 24
+_STARTS_A_TURN = 32
 
 
 class Slots:
@@ -33,7 +33,9 @@ class Slots:
             self._awaiting_socket[lane] = None
             return False
         if self._starts_left == _STARTS_A_TURN:
-            asyncio.get_running_loop().call_soon(self._new_turn)
+            # A turn is skipped, because pycurl sends only after one in which nothing was added.
+            loop = asyncio.get_running_loop()
+            loop.call_soon(loop.call_soon, self._new_turn)
         self._starts_left -= 1
         self._used += 1
         lane.sending += 1
