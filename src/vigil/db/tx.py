@@ -91,6 +91,7 @@ class Tx:
         while self._closing:
             self._closing.pop()()
         self._flush()
+        self.local = Registry()  # its objects refer back here; a cycle would wait for the collector
 
     def _flush(self) -> None:
         while self._deferred:

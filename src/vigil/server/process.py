@@ -33,7 +33,7 @@ async def _serve(settings: Settings, started: Callable[[Server], Awaitable[bool 
     async with running_server(settings) as server:
         # What start-up built lives for good, and requests make few cycles.
         gc.freeze()
-        gc.set_threshold(20_000, 20, 100)
+        gc.set_threshold(10_000, 20, 100)
         server.background.add_done_callback(lambda _: stop.set())
         if not await started(server):
             await stop.wait()

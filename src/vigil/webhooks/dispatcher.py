@@ -150,6 +150,9 @@ class Dispatcher:
     def _note(self, lane: Lane, endpoint: Endpoint, claim: Claim, attempt: Attempt) -> None:
         lane.finished += 1
         lane.healthy = attempt.error is None
+        lane.hanging = (
+            not lane.healthy and attempt.ended - attempt.started > 0.9 * self._sender.timeout
+        )
         if lane.healthy:
             self.pacer.note_delivered()
         elif attempt.pause:

@@ -19,6 +19,7 @@ class Lane:
         self.sending = 0
         self.behind = False  # more is due in the queue
         self.healthy = False  # its last attempt succeeded
+        self.hanging = False  # its last attempt timed out
         self.paused_until = 0.0
         self.finished = 0  # attempts since the last tick
         self.idle_ticks = 0

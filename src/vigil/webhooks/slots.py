@@ -8,6 +8,9 @@ from vigil.webhooks.lane import Lane
 # More in flight than the process can serve only slows each request, and a wide fan-out must not
 # hold up everything else.
 _STARTS_A_TURN = 32
+# Between requests to receivers that hang. Started together, they would time out together, for
+# ever, and each such wave would delay the healthy ones.
+_HANGING_GAP_SECONDS = 0.005
 
 
 class Slots:
@@ -17,6 +20,9 @@ class Slots:
         self._resume = resume
         self._used = 0
         self._starts_left = _STARTS_A_TURN
+        self._loop = asyncio.get_running_loop()
+        self._in_gap = False
+        self._awaiting_gap: dict[Lane, None] = {}
         self._awaiting_turn: dict[Lane, None] = {}
         self._awaiting_socket: dict[Lane, None] = {}
 
@@ -32,10 +38,15 @@ class Slots:
         elif self._used >= self._most:
             self._awaiting_socket[lane] = None
             return False
+        if lane.hanging:
+            if self._in_gap:
+                self._awaiting_gap[lane] = None
+                return False
+            self._in_gap = True
+            self._loop.call_later(_HANGING_GAP_SECONDS, self._end_gap)
         if self._starts_left == _STARTS_A_TURN:
             # A turn is skipped, because pycurl sends only after one in which nothing was added.
-            loop = asyncio.get_running_loop()
-            loop.call_soon(loop.call_soon, self._new_turn)
+            self._loop.call_soon(self._loop.call_soon, self._new_turn)
         self._starts_left -= 1
         self._used += 1
         lane.sending += 1
@@ -51,6 +62,11 @@ class Slots:
         self._resume_socket_waiters()
         while self._awaiting_turn and self._starts_left:
             self._resume(_pop_first(self._awaiting_turn))
+
+    def _end_gap(self) -> None:
+        self._in_gap = False
+        while self._awaiting_gap and not self._in_gap:
+            self._resume(_pop_first(self._awaiting_gap))
 
     def _resume_socket_waiters(self) -> None:
         while self._awaiting_socket and self._used < self._most and self._starts_left:
