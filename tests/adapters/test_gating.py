@@ -192,6 +192,8 @@ async def test_an_unanswered_hold_blocks_before_the_hooks_host_gives_up(vigil, k
 
 @pytest.mark.parametrize(("command", "status"), [(["hook"], 2), (["mcp", "--", "cat"], 4)])
 async def test_only_one_agents_key_will_do(vigil, key, command, status):
+    if command[0] == "mcp":
+        pytest.importorskip("mcp")
     keys = {'bound to "*"': vigil.agent("*").key, "operator's key": vigil.key, "revoked": "unknown"}
     for cause, wrong_key in keys.items():
         environment = doors.agent_environment(vigil.url, wrong_key)

@@ -10,6 +10,7 @@ and `setup: COMMAND` runs a command that readers need not see.
 import os
 import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -42,12 +43,21 @@ def test_the_page_runs(page, start_vigil, receiver, tmp_path):
     script = ["set -eo pipefail"]
     for block in blocks(page):
         if (block.language in SUFFIXES or block.file) and not block.not_run:
+            _skip_without_its_tools(block)
             source = tmp_path / f"line_{block.line}.{SUFFIXES.get(block.language, 'txt')}"
             source.write_text(_confined(block.text, vigil, receiver))
             script += [f"echo '--- {page.name}:{block.line}'", *_commands(block, source)]
     status, output = _run_shell("\n".join([*script, "echo '--- end'"]), vigil, tmp_path)
     print(output)
     assert (status, output.count("--- end")) == (0, 1), output[output.rfind(f"--- {page.name}") :]
+
+
+def _skip_without_its_tools(block):
+    for module in re.findall(r"^from (agents|langchain|mcp)\b", block.text, re.MULTILINE):
+        pytest.importorskip(module)
+    for program in re.findall(r"\b(curl|jq|openssl) ", block.text):
+        if not shutil.which(program):
+            pytest.skip(f"{program} is not installed")
 
 
 def _confined(text, vigil, receiver):

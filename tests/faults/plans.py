@@ -1,5 +1,6 @@
 """The runs that make up the suite, at any size."""
 
+import os
 import sys
 from importlib.util import find_spec
 
@@ -44,6 +45,8 @@ def plans(engine, kills, events, **common):
 
 def obstacle(plan):
     """Why the plan cannot run on this machine, if so."""
+    if not hasattr(os, "pidfd_open"):
+        return "this build of Python lacks os.pidfd_open"
     if sys.platform != "linux":
         return "the fault suite needs Linux"
     if plan.engine == "postgres" and not (find_binaries() and find_spec("psycopg")):
