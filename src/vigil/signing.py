@@ -19,7 +19,7 @@ def sign(secret: str, body: Body, timestamp: int | None = None) -> str:
         timestamp = int(time.time())
     if not isinstance(timestamp, int) or not _is_timestamp(str(timestamp)):
         raise ValueError(f"timestamp must be whole Unix seconds, not {timestamp!r}")
-    return signature_header([_key(secret)], _raw(body), timestamp)
+    return signature_header([signing_key(secret)], _raw(body), timestamp)
 
 
 def verify(
@@ -46,7 +46,7 @@ def find_fault(
     now: int | None = None,
 ) -> str | None:
     """Why `verify` says no, in words that are safe to log; None if it says yes."""
-    key, raw = _key(secret), _raw(body)
+    key, raw = signing_key(secret), _raw(body)
     if not isinstance(header, str) or not header:
         return "the signature header is missing"
     parts = header.split(",")
@@ -67,13 +67,16 @@ def find_fault(
     return f"the signature matches but is {when}, and the tolerance is {tolerance} s"
 
 
-def signature_header(keys: Sequence[bytes], body: bytes, timestamp: int) -> str:
-    """The header's value with one `v1` per key, in order. Keys are the secrets in UTF-8."""
+def signature_header(keys: Sequence[hmac.HMAC], body: bytes, timestamp: int) -> str:
+    """The header's value with one `v1` per key, in order."""
     return f"t={timestamp}" + "".join([f",v1={_signature(key, body, timestamp)}" for key in keys])
 
 
-def _signature(key: bytes, body: bytes, timestamp: int) -> str:
-    return hmac.digest(key, b"%d.%b" % (timestamp, body), "sha256").hex()
+def _signature(key: hmac.HMAC, body: bytes, timestamp: int) -> str:
+    mac = key.copy()
+    mac.update(b"%d." % timestamp)
+    mac.update(body)
+    return mac.hexdigest()
 
 
 def _is_timestamp(text: str) -> bool:
@@ -81,12 +84,13 @@ def _is_timestamp(text: str) -> bool:
     return is_decimal and str(int(text)) == text
 
 
-def _key(secret: str) -> bytes:
+def signing_key(secret: str) -> hmac.HMAC:
+    """Worth keeping: setting a key up costs more than signing a small body."""
     if not secret:
         raise ValueError("the secret is empty, so anyone could sign: pass the webhook's whsec_...")
     if not isinstance(secret, str):
         raise TypeError(f"the secret must be a string, not {type(secret).__name__}")
-    return secret.encode()
+    return hmac.new(secret.encode(), digestmod="sha256")
 
 
 def _raw(body: Body) -> bytes:

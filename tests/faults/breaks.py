@@ -49,10 +49,10 @@ def takes_leased_for_delivered():
 
 @named
 def sends_each_attempt_under_a_new_id():
-    def send(real, sender, endpoint, _id, *rest, **more):
+    def start(real, sender, endpoint, _id, *rest, **more):
         return real(sender, endpoint, str(uuid.uuid4()), *rest, **more)
 
-    _wrap(Sender, "send", send)
+    _wrap(Sender, "start", start)
 
 
 @named

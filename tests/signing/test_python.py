@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from vigil import sign, verify
-from vigil.signing import signature_header
+from vigil.signing import signature_header, signing_key
 
 VECTORS = json.loads(Path(__file__).with_name("vectors.json").read_bytes())
 SECRET = "whsec_a"
@@ -82,7 +82,8 @@ def test_a_timestamp_that_no_verifier_reads_is_not_signed(timestamp):
 
 def test_a_header_for_two_keys_has_their_signatures_in_order():
     old_signature = sign("old", b"{}", 5).removeprefix("t=5")
-    assert signature_header([b"new", b"old"], b"{}", 5) == sign("new", b"{}", 5) + old_signature
+    keys = [signing_key("new"), signing_key("old")]
+    assert signature_header(keys, b"{}", 5) == sign("new", b"{}", 5) + old_signature
 
 
 def test_stripes_verifier_agrees():

@@ -5,6 +5,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 
 from vigil.db.database import Database
 from vigil.db.engine import Bulk
@@ -42,7 +43,6 @@ class Dispatcher:
         self._schedule = schedule
         self._loop = asyncio.get_running_loop()
         self._longest_wait = sender.timeout  # between a lease and the start of its request
-        self._requests: set[asyncio.Task[None]] = set()
         self._slots = Slots(sender.most_requests, self._pump)
         self._behind: dict[Lane, None] = {}
         self._results: list[tuple[Lane, Result]] = []
@@ -50,7 +50,7 @@ class Dispatcher:
         self._settling: asyncio.Task[bool] | None = None
         self._hungry = False
         self._stopping = False
-        self._fault: asyncio.Future[None] = self._loop.create_future()
+        self._abandoned = False
         intake = db.store.shared[Intake]
         intake.lease_ms = round(
             1000 * (self._longest_wait + sender.timeout + _LEASE_MARGIN_SECONDS)
@@ -65,7 +65,7 @@ class Dispatcher:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._settle_forever())
             tasks.create_task(self._tick_forever())
-            await self._fault
+            await self._sender.fault
 
     async def drain(self) -> None:
         """After `run`: lets requests finish, briefly, and gives back all else that is held."""
@@ -74,11 +74,14 @@ class Dispatcher:
             await asyncio.wait([self._settling])
         for webhook_id in self.lanes:
             self._give_back(webhook_id)
-        if self._requests:
-            _, late = await asyncio.wait(self._requests, timeout=_STOP_SECONDS)
-            for request in late:
-                request.cancel()
-            await asyncio.gather(*late, return_exceptions=True)
+        deadline = time.monotonic() + _STOP_SECONDS
+        while any(lane.sending for lane in self.lanes.values()) and time.monotonic() < deadline:
+            await asyncio.sleep(0.01)
+        self._abandoned = True
+        ended = {claim.id for _, (claim, _) in self._results}
+        for lane in self.lanes.values():
+            for delivery_id in lane.held.keys() - ended:
+                self._finish(lane, lane.held[delivery_id], None)
         await self._settle()
 
     def _lane(self, org_id: int, webhook_id: int) -> Lane:
@@ -126,28 +129,23 @@ class Dispatcher:
         endpoint, now = lane.endpoint, time.monotonic()
         if endpoint is None or now < lane.paused_until or self._stopping:
             return
-        self._give_back_stale(lane, now)
-        most = endpoint.config.max_concurrency
-        while lane.ready and lane.sending < most and self._slots.take(lane):
-            send = self._send(lane, endpoint, lane.ready.popleft())
-            self._requests.add(self._loop.create_task(send))
-            self._give_back_stale(lane, now)
-
-    async def _send(self, lane: Lane, endpoint: Endpoint, claim: Claim) -> None:
-        attempt = None
+        most, oldest = endpoint.config.max_concurrency, now - self._longest_wait
         try:
-            attempt = await self._sender.send(endpoint, claim.id, claim.event)
-            self._note(lane, endpoint, claim, attempt)
+            while lane.ready and lane.sending < most:
+                if lane.ready[0].leased_at < oldest:
+                    self._give_back_stale(lane, now)
+                elif self._slots.take(lane):
+                    claim = lane.ready.popleft()
+                    ended = partial(self._sent, lane, endpoint, claim)
+                    self._sender.start(endpoint, claim.id, claim.event, ended)
+                else:
+                    break
         except Exception as fault:
-            if not self._fault.done():
-                self._fault.set_exception(fault)
-        finally:
-            self._requests.discard(asyncio.current_task(self._loop))
-            self._finish(lane, claim, attempt)
-            self._slots.put_back(lane)
-        self._pump(lane)
+            self._sender.fail(fault)
 
-    def _note(self, lane: Lane, endpoint: Endpoint, claim: Claim, attempt: Attempt) -> None:
+    def _sent(self, lane: Lane, endpoint: Endpoint, claim: Claim, attempt: Attempt) -> None:
+        if self._abandoned:
+            return
         lane.finished += 1
         lane.healthy = attempt.error is None
         lane.hanging = (
@@ -160,6 +158,10 @@ class Dispatcher:
             self._give_back(lane.webhook_id)
         for observe in self.observers:
             observe(endpoint, claim, attempt)
+        self._finish(lane, claim, attempt)
+        self._slots.put_back(lane)
+        if lane.ready:
+            self._pump(lane)
 
     def _finish(self, lane: Lane, claim: Claim, attempt: Attempt | None) -> None:
         self._results.append((lane, (claim, attempt)))
@@ -174,7 +176,7 @@ class Dispatcher:
 
     def _give_back_stale(self, lane: Lane, now: float) -> None:
         """What is left of their leases might not outlast a request."""
-        while lane.ready and now - lane.ready[0].leased_at > self._longest_wait:
+        while lane.ready and lane.ready[0].leased_at < now - self._longest_wait:
             self._finish(lane, lane.ready.popleft(), None)
 
     async def _settle_forever(self) -> None:

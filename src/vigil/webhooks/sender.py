@@ -1,13 +1,16 @@
 """Makes one signed request, to an address that passed the check."""
 
+import asyncio
 import resource
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from ipaddress import ip_address
 
 import aiohttp
 import pycurl
 from aiohttp.abc import AbstractResolver
+from msgspec import Struct
 
 from vigil.signing import signature_header
 from vigil.times import Clock
@@ -20,12 +23,24 @@ from vigil.webhooks.formats import render
 from vigil.webhooks.lookups import Lookups
 from vigil.webhooks.results import Attempt
 from vigil.webhooks.target import Target
+from vigil.webhooks.transfers import Transfers
 
 REPLY_BYTES = 1024
 LONGEST_PAUSE = 60
 
 _MOST_OPEN_FILES = 4096
 _PROXY_LOOKUP_SECONDS = 2
+
+Ended = Callable[[Attempt], None]
+
+
+class _Request(Struct, gc=False):
+    endpoint: Endpoint
+    delivery_id: str
+    event: Event
+    ended: Ended
+    now: int
+    started: float  # on the monotonic clock
 
 
 class Sender:
@@ -52,66 +67,90 @@ class Sender:
             min(_PROXY_LOOKUP_SECONDS, timeout / 2) if proxy else timeout,
             keep_misses=bool(proxy),
         )
-        self._multi = pycurl.AsyncCurlMulti()
-        # Idle connections count too, and make way for new ones.
-        for bound in (pycurl.M_MAXCONNECTS, pycurl.M_MAX_TOTAL_CONNECTIONS):
-            self._multi.setopt(bound, open_files * 9 // 16)
+        self._loop = asyncio.get_running_loop()
+        self.fault: asyncio.Future[None] = self._loop.create_future()  # set only by `fail`
+        self._transfers = Transfers(open_files * 9 // 16, self.fail)
+        self._looking_up: set[asyncio.Task[None]] = set()
+
+    def start(self, endpoint: Endpoint, delivery_id: str, event: Event, ended: Ended) -> None:
+        """Calls `ended` later, within `timeout`, whatever the receiver or the network does."""
+        target, now = endpoint.target, self._clock.now()
+        request = _Request(endpoint, delivery_id, event, ended, now, time.monotonic())
+        addresses = target.literal or self._lookups.recent(target.host, now)
+        if addresses and not self._egress.proxy:
+            self._transfer(request, addresses, self.timeout)
+        else:
+            task = self._loop.create_task(self._look_up_first(request, addresses))
+            self._looking_up.add(task)
+            task.add_done_callback(self._looking_up.discard)
 
     async def send(self, endpoint: Endpoint, delivery_id: str, event: Event) -> Attempt:
-        """Takes at most `timeout`. Whatever the receiver or the network does is an `Attempt`."""
-        target, now, started = endpoint.target, self._clock.now(), time.monotonic()
-        timeout = self.timeout
-        addresses = target.literal or self._lookups.recent(target.host, now)
-        if addresses is None:
-            addresses = await self._lookups.ask(target.host, now)
-            timeout -= time.monotonic() - started
-        if (self._egress.proxy or not addresses) and (error := self._obstacle(target, addresses)):
-            return Attempt(started, time.monotonic(), None, error)
+        outcome: asyncio.Queue[Attempt] = asyncio.Queue()
+        self.start(endpoint, delivery_id, event, outcome.put_nowait)
+        return await outcome.get()
 
-        body = render(endpoint, delivery_id, event, self._public_url)
-        signature = signature_header(target.signing_keys(now), body, now // 1000)
+    def fail(self, fault: Exception) -> None:
+        if not self.fault.done():
+            self.fault.set_exception(fault)
+
+    async def close(self) -> None:
+        for task in self._looking_up:
+            task.cancel()
+        self._transfers.close()
+        self._handles.close()
+        await self._lookups.close()
+
+    async def _look_up_first(self, request: _Request, addresses: list[str] | None) -> None:
+        target = request.endpoint.target
+        try:
+            if addresses is None:
+                addresses = await self._lookups.ask(target.host, request.now)
+            if (self._egress.proxy or not addresses) and (
+                error := self._obstacle(target, addresses)
+            ):
+                request.ended(Attempt(request.started, time.monotonic(), None, error))
+            else:
+                self._transfer(request, addresses, self._time_left(request))
+        except Exception as fault:
+            self.fail(fault)
+
+    def _time_left(self, request: _Request) -> float:
+        return request.started + self.timeout - time.monotonic()
+
+    def _transfer(self, request: _Request, addresses: list[str], timeout: float) -> None:
+        endpoint, event = request.endpoint, request.event
+        target = endpoint.target
+        body = render(endpoint, request.delivery_id, event, self._public_url)
+        signature = signature_header(target.signing_keys(request.now), body, request.now // 1000)
         headers = [
             *target.headers,
-            f"X-VIGIL-Event: {event.name}",
-            f"X-VIGIL-Delivery: {delivery_id}",
-            f"X-VIGIL-Signature: {signature}",
+            f"X-VIGIL-Event: {event.name}".encode(),
+            f"X-VIGIL-Delivery: {request.delivery_id}".encode(),
+            f"X-VIGIL-Signature: {signature}".encode(),
         ]
         handle = self._handles.take(target)
         if handle.timeout != timeout:
             handle.limit(timeout)
         if handle.addresses is not addresses and addresses and not target.literal:
             handle.aim(addresses)
-        curl, fault = handle.curl, pycurl.E_OK
+        curl = handle.curl
         curl.setopt(pycurl.HTTPHEADER, headers)
         curl.setopt(pycurl.POSTFIELDS, body)
-        try:
-            await self._multi.add_handle(curl)
-        except pycurl.error as failure:
-            fault = await self._with_new_key(handle, _number(failure), started)
-        status = curl.getinfo(pycurl.RESPONSE_CODE)
+        self._transfers.start(curl, partial(self._conclude, request, handle))
+
+    def _conclude(self, request: _Request, handle: Handle, fault: int) -> None:
+        if fault == pycurl.E_SSL_PINNEDPUBKEYNOTMATCH and handle.accept_key():
+            handle.limit(self._time_left(request))
+            self._transfers.start(handle.curl, partial(self._conclude, request, handle))
+            return
+        status = handle.curl.getinfo(pycurl.RESPONSE_CODE)
         if 200 <= status < 300:  # a broken or endless body does not undo it
-            shown = handle.reply and target.masked(handle.reply)[:REPLY_BYTES]
-            attempt = Attempt(started, time.monotonic(), status, None, shown)
+            shown = handle.reply and handle.target.masked(handle.reply)[:REPLY_BYTES]
+            attempt = Attempt(request.started, time.monotonic(), status, None, shown)
         else:
-            attempt = self._failure(endpoint, handle, started, status, fault)
+            attempt = self._failure(request.endpoint, handle, request.started, status, fault)
         self._handles.put_back(handle)
-        return attempt
-
-    async def close(self) -> None:
-        await self._multi.aclose()
-        self._handles.close()
-        await self._lookups.close()
-
-    async def _with_new_key(self, handle: Handle, fault: int, started: float) -> int:
-        """Goes on from a stop at a key that the handle had not met. Returns the last fault."""
-        while fault == pycurl.E_SSL_PINNEDPUBKEYNOTMATCH and handle.accept_key():
-            handle.limit(started + self.timeout - time.monotonic())
-            try:
-                await self._multi.add_handle(handle.curl)
-                fault = pycurl.E_OK
-            except pycurl.error as failure:
-                fault = _number(failure)
-        return fault
+        request.ended(attempt)
 
     def _obstacle(self, target: Target, addresses: list[str]) -> str | None:
         """A proxy picks the address, so all that the name has here must pass. A name that has
@@ -135,8 +174,3 @@ class Sender:
         pause = min(curl.getinfo(pycurl.RETRY_AFTER), LONGEST_PAUSE) if status in (429, 503) else 0
         shown = target.masked(handle.reply)[:REPLY_BYTES]
         return Attempt(started, time.monotonic(), status, error, shown, max(0, pause))
-
-
-def _number(failure: pycurl.error) -> int:
-    """pycurl's own errors have only a message."""
-    return failure.args[0] if isinstance(failure.args[0], int) else pycurl.E_FAILED_INIT

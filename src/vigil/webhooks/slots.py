@@ -45,8 +45,7 @@ class Slots:
             self._in_gap = True
             self._loop.call_later(_HANGING_GAP_SECONDS, self._end_gap)
         if self._starts_left == _STARTS_A_TURN:
-            # A turn is skipped, because pycurl sends only after one in which nothing was added.
-            self._loop.call_soon(self._loop.call_soon, self._new_turn)
+            self._loop.call_soon(self._new_turn)
         self._starts_left -= 1
         self._used += 1
         lane.sending += 1
@@ -55,7 +54,8 @@ class Slots:
     def put_back(self, lane: Lane) -> None:
         self._used -= 1
         lane.sending -= 1
-        self._resume_socket_waiters()
+        if self._awaiting_socket:
+            self._resume_socket_waiters()
 
     def _new_turn(self) -> None:
         self._starts_left = _STARTS_A_TURN

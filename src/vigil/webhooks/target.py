@@ -1,9 +1,11 @@
 """All that requests to one webhook have in common, worked out once."""
 
 import base64
+from hmac import HMAC
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from vigil.errors import Invalid
+from vigil.signing import signing_key
 from vigil.webhooks.config import Config, Tls
 from vigil.webhooks.names import Format
 from vigil.webhooks.urls import MASK, literal_address, private_parts, receiver_of, request_url
@@ -25,7 +27,7 @@ class Target:
         self.literal = [self.host] if literal_address(self.host) else None
         self.tls = url.scheme == "https"
         self.ca, self.server_name = (tls.ca, tls.server_name) if self.tls else (None, None)
-        self.headers = [
+        headers = [
             "Content-Type: application/json",
             "Expect:",
             *(["User-Agent: VIGIL"] if "user-agent" not in map(str.lower, own) else []),
@@ -34,12 +36,15 @@ class Target:
         self.connect_to = None
         if self.server_name:  # libcurl checks a certificate against the URL's host
             self.connect_to = f"::{url.host_subcomponent}:{self.port}"
-            self.headers.append(f"Host: {url.host_port_subcomponent}")
+            headers.append(f"Host: {url.host_port_subcomponent}")
             url = url.with_host(self.server_name)
         self.url = str(url)
+        self.headers = [header.encode() for header in headers]
         self.security = repr((self.tls, self.ca, self.server_name, self.connect_to))
-        self._keys = [config.secret.encode()]
-        self._grace_keys = self._keys + ([config.old_secret.encode()] if config.old_secret else [])
+        self._keys = [signing_key(config.secret)]
+        self._grace_keys = self._keys + (
+            [signing_key(config.old_secret)] if config.old_secret else []
+        )
         self._grace_until = config.grace_until
         texts = {config.secret, config.old_secret or "", config.token or ""}
         texts.update(private_parts(config.url), own.values())
@@ -48,7 +53,7 @@ class Target:
             (text.encode() for text in texts if len(text) >= _SHORTEST_SECRET), key=len
         )[::-1]
 
-    def signing_keys(self, now: int) -> list[bytes]:
+    def signing_keys(self, now: int) -> list[HMAC]:
         return self._grace_keys if now < self._grace_until else self._keys
 
     def masked(self, reply: bytes) -> bytes:
