@@ -6,6 +6,8 @@ from typing import Any, Protocol
 Row = tuple[Any, ...]
 Params = Sequence[Any]
 
+WHOLE_BATCH = "SELECT * FROM batch"
+
 
 class Bulk:
     """A statement over many rows at once, which it reads from a table named `batch`.
@@ -23,8 +25,7 @@ class Bulk:
 
 def insert_into(table: str, columns: str, on_conflict: str = "") -> Bulk:
     bulk = Bulk(columns, "")
-    # Without the WHERE, SQLite would read ON CONFLICT as part of a join.
-    bulk.sql = f"INSERT INTO {table} ({bulk.names}) SELECT * FROM batch WHERE true {on_conflict}"
+    bulk.sql = f"INSERT INTO {table} ({bulk.names}) {WHOLE_BATCH} {on_conflict}"
     return bulk
 
 

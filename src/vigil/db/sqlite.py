@@ -12,7 +12,7 @@ from pathlib import Path
 
 import apsw
 
-from vigil.db.engine import Bulk, Params, Row
+from vigil.db.engine import WHOLE_BATCH, Bulk, Params, Row
 from vigil.db.sealing import MASTER_KEY_FILE
 from vigil.errors import Conflict, Invalid, Unavailable
 from vigil.times import Clock
@@ -174,4 +174,9 @@ class SqliteConnection:
 @lru_cache(maxsize=512)
 def _with_values(statement: Bulk, count: int) -> str:
     row = f"({','.join('?' * len(statement.types))})"
-    return f"WITH batch({statement.names}) AS (VALUES {','.join([row] * count)}) {statement.sql}"
+    values = f"VALUES {','.join([row] * count)}"
+    # Any error rolls the whole transaction back, so no statement needs a journal of its own.
+    sql = re.sub(r"^(INSERT|UPDATE) ", r"\1 OR FAIL ", statement.sql)
+    if WHOLE_BATCH in sql:  # twice as fast as an insert that reads a table
+        return sql.replace(WHOLE_BATCH, values)
+    return f"WITH batch({statement.names}) AS ({values}) {sql}"
