@@ -10,11 +10,10 @@ from vigil.errors import NotFound
 from vigil.fields import Name
 from vigil.gate.arguments import unseal_arguments
 from vigil.gate.hold import Review
+from vigil.gate.policy import Status
 from vigil.orgs.keys import ANY_AGENT, Key
 from vigil.pages import Page, PageQuery, fitting, page_of
 from vigil.times import format_optional_time, format_time
-
-GateStatus = Literal["pass", "alert", "hold", "deny", "collapse"]
 
 _NULL = Raw(b"null")
 
@@ -47,7 +46,7 @@ class ActionView(Struct):
     action_id: int
     agent_id: str
     tool: str
-    gate_status: GateStatus
+    gate_status: Status
     rule: str | None
     reason: str
     bii_before: float

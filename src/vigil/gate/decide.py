@@ -5,12 +5,11 @@ from msgspec import Struct
 
 from vigil.db.tx import Tx
 from vigil.errors import Conflict
-from vigil.gate.actions import GateStatus
 from vigil.gate.arguments import Arguments
 from vigil.gate.docket import Agent, Docket
 from vigil.gate.hold import Hold, Review
 from vigil.gate.policies import current_digest
-from vigil.gate.policy import Policy, Verdict
+from vigil.gate.policy import Policy, Status, Verdict
 from vigil.gate.record import record_decision
 from vigil.gate.reviews import expire, shut_down
 from vigil.ledger.store import lock
@@ -37,7 +36,7 @@ class Submission(Struct):
 class Decision(Struct, gc=False):
     action_id: int
     allowed: bool
-    gate_status: GateStatus
+    gate_status: Status
     review: Review | None
     reason: str
     bii: float

@@ -12,7 +12,6 @@ from typing import Any
 import pycurl
 
 from vigil.webhooks.addresses import Network, objection
-from vigil.webhooks.certificates import pin_if_named
 from vigil.webhooks.target import Target
 
 # The status has settled the attempt; the rest is read only to show it and to keep the connection.
@@ -86,6 +85,8 @@ class Handle:
 
     def accept_key(self) -> bool:
         """After a stop at an unknown key, with nothing sent. True if the request may go again."""
+        from vigil.webhooks.certificates import pin_if_named  # large, and seldom needed
+
         chain = self.curl.getinfo_raw(pycurl.INFO_CERTINFO)
         pin = chain and pin_if_named(dict(chain[0]).get(b"Cert", b""), self.target.server_name)
         if not pin or pin in self._pins:

@@ -1,4 +1,7 @@
-"""Policies: reading one, and judging a call under it. No database and no HTTP."""
+"""Policies: reading one, and judging a call under it. No database and no HTTP.
+
+CEL, RE2 and YAML are imported on first use, so a server without rules does not hold them.
+"""
 
 from vigil.gate.policy.evaluator import Evaluator
 from vigil.gate.policy.model import Call, Status, Verdict

@@ -7,13 +7,14 @@ from typing import Any
 from vigil import jsontext
 from vigil.errors import Invalid, Refusal
 from vigil.gate.policy.document import check_document
-from vigil.gate.policy.model import Mistake
+from vigil.gate.policy.model import MAX_BYTES, Mistake
 from vigil.gate.policy.rules import Policy
-from vigil.gate.policy.source import MAX_BYTES, Reader
 
 
 class Loader:
     def __init__(self, source: bytes) -> None:
+        from vigil.gate.policy.source import Reader
+
         if len(source) > MAX_BYTES:
             raise Invalid("a policy can be at most 1 MiB")
         try:

@@ -4,6 +4,8 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
+MAX_BYTES = 1 << 20  # of a policy
+
 Status = Literal["pass", "alert", "hold", "deny", "collapse"]
 STRICTNESS: dict[Status, int] = {status: rank for rank, status in enumerate(get_args(Status))}
 

@@ -7,14 +7,12 @@ callbacks mean that only the values which a rule reaches are ever converted.
 
 from collections.abc import Callable
 from decimal import Decimal
-from functools import lru_cache
+from functools import cached_property
 from time import perf_counter, thread_time
-from typing import Any, NamedTuple
-
-import re2  # type: ignore[import-untyped]
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vigil.gate.policy.helpers import HELPERS
-from vigil.gate.policy.native import cel
+from vigil.gate.policy.patterns import Pattern, computed_pattern
 from vigil.gate.policy.values import (
     Members,
     Unjudgeable,
@@ -24,13 +22,12 @@ from vigil.gate.policy.values import (
     loop_items,
 )
 
+if TYPE_CHECKING:
+    from vigil.gate.policy.native import cel
+
 Path = tuple[str, ...]  # a variable, then the fields to follow
 
 ITEM_WEIGHT = 64  # a character weighs 1
-_PATTERN_OPTIONS = re2.Options()
-_PATTERN_OPTIONS.log_errors = False
-_PATTERN_OPTIONS.never_capture = True
-_PATTERN_OPTIONS.max_mem = 1 << 20
 
 
 class Allowance(NamedTuple):
@@ -48,18 +45,6 @@ class Program(NamedTuple):
     size: float  # infinite if the program can build values far larger than those it reads
 
 
-class Pattern:
-    """An RE2 expression. The library would compile it anew at each use, for some 300 µs."""
-
-    def __init__(self, text: str) -> None:
-        compiled = re2.compile(text.encode(), _PATTERN_OPTIONS)
-        self.size: int = compiled.programsize
-        self.search: Callable[[bytes], object] = compiled.search
-
-
-_computed_pattern = lru_cache(maxsize=64)(Pattern)
-
-
 class Runtime:
     """The tables that one policy's programs refer to, and the call that they are judging."""
 
@@ -72,6 +57,11 @@ class Runtime:
         self._variables: dict[str, Any] = {}
         self._allowance = BRIEF
         self._wall_deadline = self._cpu_deadline = self._heaviest = self._room = 0.0
+
+    @cached_property
+    def _context(self) -> "cel.Context":
+        from vigil.gate.policy.native import cel
+
         functions: dict[str, Callable[..., Any]] = {
             "_read": self._read,
             "_has": self._has,
@@ -84,7 +74,7 @@ class Runtime:
             "_items": self._metered(loop_items),
             **{f"_{name}": self._metered(helper) for name, (helper, _) in HELPERS.items()},
         }
-        self._context = cel.Context(functions=functions)
+        return cel.Context(functions=functions)
 
     def begin(self, variables: dict[str, Any], allowance: Allowance) -> None:
         variables["lists"] = self.lists
@@ -187,7 +177,7 @@ class Runtime:
         self._tick()
         pattern = self.patterns.get(source)
         if pattern is None and self._allowance is AMPLE:
-            pattern = _computed_pattern(source)
+            pattern = computed_pattern(source)
         if pattern is None or len(text) * pattern.size > self._allowance.work:
             raise self._give_up()
         return pattern.search(text.encode()) is not None

@@ -13,8 +13,8 @@ from typing import Any
 import yaml
 
 from vigil.errors import Invalid
+from vigil.gate.policy.model import MAX_BYTES
 
-MAX_BYTES = 1 << 20
 MAX_VALUES = 100_000
 MAX_DEPTH = 32
 

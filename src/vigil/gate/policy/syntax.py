@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from vigil.gate.policy.model import Mistake
-from vigil.gate.policy.native import cel
 
 MAX_DEPTH = 24
 
@@ -60,6 +59,8 @@ def literal_value(node: Node) -> Any:
     """The value of a literal, or None for any other node."""
     if node.kind != "literal":
         return None
+    from vigil.gate.policy.native import cel
+
     try:
         return cel.evaluate(node.text)
     except ValueError:

@@ -4,12 +4,10 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from math import inf
 
-import re2  # type: ignore[import-untyped]
-
 from vigil.gate.policy.helpers import HELPERS
 from vigil.gate.policy.model import Mistake
-from vigil.gate.policy.native import cel
-from vigil.gate.policy.runtime import Path, Pattern, Program, Runtime
+from vigil.gate.policy.patterns import Pattern
+from vigil.gate.policy.runtime import Path, Program, Runtime
 from vigil.gate.policy.syntax import Node, literal_value
 from vigil.gate.policy.values import Members
 
@@ -65,6 +63,8 @@ class Translator:
         self._may_grow = False
 
     def program(self, tree: Node) -> Program:
+        from vigil.gate.policy.native import cel
+
         self._may_grow = False
         source = self._write(tree, {})
         try:
@@ -80,8 +80,8 @@ class Translator:
             raise Mistake(f"a policy can have at most {MAX_PATTERNS} regular expressions")
         try:
             self.runtime.patterns[text] = Pattern(text)
-        except re2.error as error:
-            cause = error.args[0].decode(errors="replace")[:100]
+        except ValueError as error:
+            cause = str(error)[:100]
             raise Mistake(f"bad regular expression {text[:60]!r} (RE2 syntax): {cause!r}") from None
 
     def _write(self, node: Node, scope: Scope) -> str:

@@ -1,0 +1,24 @@
+"""RE2 expressions. The CEL library would compile one anew at each use, for some 300 µs."""
+
+from collections.abc import Callable
+from functools import lru_cache
+
+
+class Pattern:
+    def __init__(self, text: str) -> None:
+        """Raises ValueError, with the cause."""
+        import re2  # type: ignore[import-untyped]
+
+        options = re2.Options()
+        options.log_errors = False
+        options.never_capture = True
+        options.max_mem = 1 << 20
+        try:
+            compiled = re2.compile(text.encode(), options)
+        except re2.error as error:
+            raise ValueError(error.args[0].decode(errors="replace")) from None
+        self.size: int = compiled.programsize
+        self.search: Callable[[bytes], object] = compiled.search
+
+
+computed_pattern = lru_cache(maxsize=64)(Pattern)
