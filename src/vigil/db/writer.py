@@ -125,18 +125,15 @@ class Writer:
                 await self._in_thread([], self._connection.upkeep)
 
     async def _in_thread(self, jobs: list[Job], step: Callable[[], T]) -> T:
-        watchdog: asyncio.TimerHandle
-
-        def give_up() -> None:
-            nonlocal watchdog
-            _fail([*jobs, *self._grouped, *self._alone], Unavailable("the database is stuck"))
-            watchdog = self._loop.call_later(1, give_up)
-
-        watchdog = self._loop.call_later(STUCK_SECONDS, give_up)
+        self._watchdog = self._loop.call_later(STUCK_SECONDS, self._give_up, jobs)
         try:
             return await self._loop.run_in_executor(self._thread, step)
         finally:
-            watchdog.cancel()
+            self._watchdog.cancel()
+
+    def _give_up(self, jobs: list[Job]) -> None:
+        _fail([*jobs, *self._grouped, *self._alone], Unavailable("the database is stuck"))
+        self._watchdog = self._loop.call_later(1, self._give_up, jobs)
 
     def _apply_and_finish(self, jobs: list[Job]) -> _Applied:
         applied = self._apply(jobs)
