@@ -76,8 +76,7 @@ class _Sitting:
         self._revoked = docket.head.cached(revoked_keys)
         self._digest = docket.head.cached(current_digest)
         self._memory = Memory(docket.head, [submission.ticket for submission in submissions])
-        docket.load_agents(submission.agent_id for submission in submissions)
-        holds = docket.live_holds(submission.fingerprint for submission in submissions)
+        holds = docket.load_calls({(one.agent_id, one.fingerprint) for one in submissions})
         self._holds = {hold.fingerprint: hold for hold in holds}
 
     def answer(self, submission: Submission) -> Decision | Outdated | Exception:

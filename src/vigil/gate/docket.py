@@ -35,6 +35,11 @@ _READ_AGENTS = Bulk(
     "id text",
     f"SELECT {AGENT_COLUMNS} FROM agents WHERE id IN (SELECT id FROM batch) AND org_id + 0 = ?",
 )
+_READ_CALLERS = Bulk(
+    "agent_id text, mark bytea",
+    "SELECT (SELECT fingerprint FROM holds WHERE fingerprint = mark LIMIT 1), "
+    f"{AGENT_COLUMNS} FROM batch LEFT JOIN agents ON id = agent_id AND org_id = ?",
+)
 _READ_LIVE_HOLDS = Bulk(
     "fingerprint bytea", f"{_SELECT_HOLDS} WHERE fingerprint IN (SELECT fingerprint FROM batch)"
 )
@@ -92,8 +97,17 @@ class Docket:
         self.load_agents([agent_id])
         return self.agents[agent_id]
 
-    def live_holds(self, fingerprints: Iterable[bytes]) -> list[Hold]:
-        return self._adopt(self.tx.bulk(_READ_LIVE_HOLDS, [(one,) for one in set(fingerprints)]))
+    def load_calls(self, calls: set[tuple[str, bytes]]) -> list[Hold]:
+        """Loads the agent of each (agent id, fingerprint), and returns the live holds among them.
+
+        Few calls have one, so as a rule this is one trip to the database.
+        """
+        rows = self.tx.bulk(_READ_CALLERS, list(calls), self.head.org_id)
+        stored = {row[1]: row[1:] for row in rows}
+        for agent_id in {agent_id for agent_id, _ in calls} - self.agents.keys():
+            row = stored.get(agent_id)
+            self.agents[agent_id] = agent_of(row) if row else Agent(agent_id)
+        return self._adopt(self.tx.bulk(_READ_LIVE_HOLDS, [row[:1] for row in rows if row[0]]))
 
     def holds(self, action_ids: Iterable[int]) -> list[Hold]:
         self.save()
