@@ -1,0 +1,1 @@
+"""Times every way into VIGIL that `benchmarks.pages` leaves out."""
