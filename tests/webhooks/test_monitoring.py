@@ -2,6 +2,7 @@ import logging
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -44,7 +45,10 @@ def test_metrics_show_events_attempts_backlog_holds_and_decisions(vigil, receive
     assert total("vigil_delivery_attempts_total", result="delivered", **good) == 3
     assert total("vigil_delivery_attempts_total", result="http_5xx", **bad) == 2
     assert total("vigil_delivery_duration_seconds_bucket", le="+Inf", **good) == 3
+    assert total("vigil_delivery_duration_seconds_count", **bad) == 2
+    assert total("vigil_delivery_duration_seconds_sum", **good) > 0
     assert total("vigil_deliveries_pending", **bad) == 2
+    assert total("vigil_deliveries_dead", **bad) == total("vigil_deliveries_pending", **good) == 0
     for age in ("vigil_oldest_pending_delivery_age_seconds", "vigil_webhook_failing_seconds"):
         assert total(age, **good) == 0
         assert 30 <= total(age, **bad) < 60
@@ -54,6 +58,14 @@ def test_metrics_show_events_attempts_backlog_holds_and_decisions(vigil, receive
     assert others("vigil_events_total") == others("vigil_decision_duration_seconds_count") == 0
     assert others("vigil_deliveries_pending") is others("vigil_delivery_attempts_total") is None
     assert vigil.agent().request("GET", "/metrics").status == 403
+
+
+def test_a_server_that_nobody_scrapes_does_not_load_the_prometheus_client():
+    script = (
+        "import sys, vigil.server.server, vigil.server.api as api; api.api_routes(); "
+        "print('vigil.server.routes.metrics' in sys.modules, 'prometheus_client' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"True", b"False"]
 
 
 @pytest.mark.one_engine

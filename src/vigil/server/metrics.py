@@ -2,17 +2,10 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import accumulate
-
-from prometheus_client import ProcessCollector, generate_latest
-from prometheus_client.core import (
-    CounterMetricFamily,
-    GaugeMetricFamily,
-    HistogramMetricFamily,
-    Metric,
-)
+from typing import Any
 
 from vigil.db.tx import Tx
 from vigil.webhooks.diagnosis import cause_of
@@ -44,11 +37,17 @@ _GAUGES = {
 }
 
 
-class Durations:
-    """A histogram. Only the event loop adds to it, so it needs none of the client's locks."""
+@cache
+def _edges(bounds: tuple[float, ...]) -> list[str]:
+    return [*map(str, bounds), "+Inf"]
 
-    def __init__(self, bounds: Sequence[float]) -> None:
+
+class Durations:
+    """A histogram. Only the event loop adds to it, so it needs no lock."""
+
+    def __init__(self, bounds: tuple[float, ...]) -> None:
         self._bounds = bounds
+        self._edges = _edges(bounds)
         self._counts = [0] * (len(bounds) + 1)
         self._sum = 0.0
 
@@ -56,10 +55,14 @@ class Durations:
         self._counts[bisect_left(self._bounds, seconds)] += 1
         self._sum += seconds
 
-    def show(self, family: HistogramMetricFamily, labels: list[str]) -> None:
-        edges = [*map(str, self._bounds), "+Inf"]
-        buckets = list(zip(edges, accumulate(self._counts), strict=True))
-        family.add_metric(labels, buckets, self._sum)
+    def lines(self, name: str, labels: str) -> str:
+        counts = list(accumulate(self._counts))
+        buckets = [
+            f'{name}_bucket{{{labels},le="{edge}"}} {count}\n'
+            for edge, count in zip(self._edges, counts, strict=True)
+        ]
+        totals = f"{name}_count{{{labels}}} {counts[-1]}\n{name}_sum{{{labels}}} {self._sum}\n"
+        return "".join(buckets) + totals
 
 
 class _Attempts:
@@ -81,58 +84,73 @@ class Meters:
         meter.results["delivered" if attempt.error is None else cause_of(attempt.error)] += 1
 
 
-@dataclass
-class _Scrape:
-    families: list[Metric]
-
-    def collect(self) -> Iterator[Metric]:
-        yield from ProcessCollector(registry=None).collect()
-        yield from self.families
-
-
 def exposition(tx: Tx, meters: Meters, org_id: int, org: str) -> str:
-    """Runs off the event loop, so it only reads the meters."""
+    """Runs off the event loop, so it only reads the meters.
+
+    VIGIL's own lines are written here, since the client library takes 100 ms over those of 1,000
+    webhooks. No label needs escaping: each is an org's slug, a number or a fixed word.
+    """
+    # Loaded by the first scrape, so that a server which nobody scrapes saves the memory.
+    from prometheus_client import ProcessCollector, generate_latest
+
+    own = f'org="{org}"'
     families = [
-        *_org_families(tx, meters, org_id, org),
-        *_webhook_families(tx, meters, org_id, org),
+        *_org_families(tx, meters, org_id, own),
+        *_webhook_families(tx, meters, org_id, own),
     ]
-    return generate_latest(_Scrape(families)).decode()
+    return generate_latest(ProcessCollector(registry=None)).decode() + "".join(families)
 
 
-def _org_families(tx: Tx, meters: Meters, org_id: int, org: str) -> list[Metric]:
-    events = CounterMetricFamily("vigil_events", "Events recorded, by all nodes.", labels=["org"])
+def _family(name: str, kind: str, text: str, samples: Iterable[tuple[str, Any]]) -> str:
+    """A sample is its labels and its value, which for a histogram is `Durations`."""
+    if kind == "histogram":
+        lines = [durations.lines(name, labels) for labels, durations in samples]
+    else:
+        lines = [f"{name}{{{labels}}} {value}\n" for labels, value in samples]
+    return f"# HELP {name} {text}\n# TYPE {name} {kind}\n" + "".join(lines)
+
+
+def _org_families(tx: Tx, meters: Meters, org_id: int, own: str) -> Iterator[str]:
     first, last = (
         tx.value(f"SELECT {end}(id) FROM events WHERE org_id = ?", org_id) for end in ("min", "max")
     )
-    events.add_metric([org], last - first + 1 if first else 0)
-    holds = GaugeMetricFamily("vigil_open_holds", "Holds that wait for a verdict.", labels=["org"])
+    events = last - first + 1 if first else 0
+    yield _family(
+        "vigil_events_total", "counter", "Events recorded, by all nodes.", [(own, events)]
+    )
     count = "SELECT count(*) FROM holds WHERE review IN ('pending', 'escalated') AND org_id = ?"
-    holds.add_metric([org], tx.value(count, org_id))
-    decisions = HistogramMetricFamily(
+    holds = tx.value(count, org_id)
+    yield _family("vigil_open_holds", "gauge", "Holds that wait for a verdict.", [(own, holds)])
+    yield _family(
         "vigil_decision_duration_seconds",
+        "histogram",
         "From a tool call to its committed decision on this node, without any wait for a reviewer.",
-        labels=["org"],
+        [(own, meters.decisions.get(org_id) or Durations(_DECISION_BOUNDS))],
     )
-    (meters.decisions.get(org_id) or Durations(_DECISION_BOUNDS)).show(decisions, [org])
-    return [events, holds, decisions]
 
 
-def _webhook_families(tx: Tx, meters: Meters, org_id: int, org: str) -> list[Metric]:
-    names = ["org", "webhook_id"]
-    gauges = [GaugeMetricFamily(name, text, labels=names) for name, text in _GAUGES.items()]
-    attempts = CounterMetricFamily(
-        "vigil_delivery_attempts", "Attempts made by this node.", labels=[*names, "result"]
-    )
-    durations = HistogramMetricFamily(
-        "vigil_delivery_duration_seconds", "How long this node's attempts took.", labels=names
-    )
+def _webhook_families(tx: Tx, meters: Meters, org_id: int, own: str) -> Iterator[str]:
+    readings, attempts, untried = {}, {}, _Attempts()
     for webhook_id, pending, dead, *instants in tx.all(_WEBHOOKS, org_id):
-        labels = [org, str(webhook_id)]
-        ages = [max(0, tx.now - (instant or tx.now)) / 1000 for instant in instants]
-        for gauge, value in zip(gauges, [pending, dead, *ages], strict=True):
-            gauge.add_metric(labels, value)
-        meter = meters.attempts.get(webhook_id) or _Attempts()
-        meter.durations.show(durations, labels)
-        for result, count in dict(meter.results).items():
-            attempts.add_metric([*labels, result], count)
-    return [*gauges, attempts, durations]
+        labels = f'{own},webhook_id="{webhook_id}"'
+        ages = [max(0, tx.now - instant) / 1000 if instant else 0 for instant in instants]
+        readings[labels] = (pending, dead, *ages)
+        attempts[labels] = meters.attempts.get(webhook_id, untried)
+    for column, (name, text) in enumerate(_GAUGES.items()):
+        yield _family(name, "gauge", text, ((key, row[column]) for key, row in readings.items()))
+    yield _family(
+        "vigil_delivery_attempts_total",
+        "counter",
+        "Attempts made by this node.",
+        (
+            (f'{labels},result="{result}"', count)
+            for labels, meter in attempts.items()
+            for result, count in dict(meter.results).items()
+        ),
+    )
+    yield _family(
+        "vigil_delivery_duration_seconds",
+        "histogram",
+        "How long this node's attempts took.",
+        ((labels, meter.durations) for labels, meter in attempts.items()),
+    )
