@@ -88,7 +88,8 @@ def test_a_models_excluded_field_is_judged_too(gate, server):
     [
         ([object()], {}, "to: the type object cannot be shown"),
         ([iter(["acme"])], {}, "cannot be shown"),
-        ([{1: "run", "1": "shown"}], {}, "a key is repeated"),
+        ([{date(2027, 1, 2): "run", "2027-01-02": "shown"}], {}, "a key is repeated"),
+        ([[{Path("a"): "run", "a": "shown"}]], {}, "a key is repeated"),
         (["run"], {"to": "shown"}, "two arguments have this name"),
         ([float("nan")], {}, "JSON"),
     ],
@@ -97,6 +98,33 @@ def test_what_a_reviewer_could_not_see_does_not_run(gate, server, args, kwargs, 
     with pytest.raises(Blocked, match=cause) as caught:
         gate.guard("pay")(lambda to, /, **more: pytest.fail("ran"))(*args, **kwargs)
     assert (caught.value.decision, server.requests) == (None, [])
+
+
+@pytest.mark.one_engine
+def test_keys_that_json_writes_alike_do_not_run(vigil):
+    vigil.put("/policy", {"default": "pass"})
+    pay = Gate(vigil.url, vigil.agent().key).guard("pay")(lambda to: pytest.fail("ran"))
+    with pytest.raises(Blocked, match="the key '1' appears twice"):
+        pay({1: "run", "1": "shown"})
+    assert vigil.items("/actions") == []
+
+
+def test_a_value_that_contains_itself_does_not_run(gate, server):
+    loop = []
+    loop.append(loop)
+    with pytest.raises(Blocked, match="recursion"):
+        gate.guard("pay")(lambda to: pytest.fail("ran"))(loop)
+    with pytest.raises(Blocked, match="cannot be written as JSON"):
+        gate.require("pay", {"to": loop})
+    assert server.requests == []
+
+
+def test_what_runs_shares_nothing_that_can_change_with_the_caller(gate, server):
+    given = {"rows": [{"tags": ["a", None]}], "pair": ([1], 2.5)}
+    ran = gate.guard("pay")(lambda order: order)(given)
+    given["rows"][0]["tags"].clear()
+    given["pair"][0].clear()
+    assert ran == {"rows": [{"tags": ["a", None]}], "pair": ([1], 2.5)}
 
 
 def test_self_and_unjudged_parameters_are_passed_as_they_are(gate, server):

@@ -1,7 +1,6 @@
 """Middleware that puts a LangChain agent's tool calls behind the gate."""
 
 from collections.abc import Awaitable, Callable
-from copy import deepcopy
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ToolCallRequest
@@ -10,7 +9,7 @@ from langgraph.types import Command
 
 from vigil.client import AsyncGate, Blocked, Gate
 from vigil.client.calls import call_context
-from vigil.client.guarded import Action
+from vigil.client.guarded import Action, deep_copy
 from vigil.client.question import DEFAULT_TIMEOUT
 
 Result = ToolMessage | Command[Any]
@@ -55,7 +54,7 @@ class VigilMiddleware(AgentMiddleware[Any, Any, Any]):
 def _freeze(request: ToolCallRequest) -> tuple[ToolCallRequest, Action]:
     with Blocked.on_failure():
         # The call is part of the graph's state, which other tools can reach during a wait.
-        call = deepcopy(request.tool_call)
+        call = deep_copy(request.tool_call)
         messages = reversed(request.state["messages"])
         prompt = next((each.text for each in messages if isinstance(each, HumanMessage)), None)
         thread_id = request.runtime.config.get("configurable", {}).get("thread_id")

@@ -1,7 +1,6 @@
 """Turns a Python call into an action, such that what is judged is what runs."""
 
 import inspect
-import json
 from collections.abc import Callable, Collection, Mapping
 from copy import deepcopy
 from pathlib import PurePath
@@ -14,6 +13,8 @@ from vigil.client.decision import Blocked
 from vigil.errors import Invalid
 
 Action = tuple[str, dict[str, Any], dict[str, Any]]
+
+_ATOMS = frozenset({str, int, float, bool, type(None)})
 
 
 def check_tool_name(tool: object) -> None:
@@ -57,26 +58,28 @@ class Guarded:
                 if repeated := sorted(judged.keys() & fields.keys()):
                     raise Invalid(f"{repeated[0]}: two arguments have this name")
                 judged |= fields
-            # The keys 1 and "1" are one key in JSON, which would hide a value from the reviewer.
-            judged = parse_object(json.dumps(judged), "the arguments")
+            # JSON writes the keys 1 and "1" alike. Both are sent, and the gate refuses a repeat.
             return call, (self._tool, judged, {**call_context(), **self._context()})
 
 
 def _copy_and_show(name: str, value: object) -> tuple[Any, Any]:
     try:
-        copy = _copy(value)
-        return copy, msgspec.to_builtins(copy, enc_hook=_to_builtin)
+        copy = deep_copy(value)
+        shown = msgspec.to_builtins(copy, enc_hook=_to_builtin)
+        if shown != copy:  # a key such as a date may have become another's equal, and hidden it
+            parse_object(msgspec.json.encode({name: copy}, enc_hook=_to_builtin), name)
+        return copy, shown
     except TypeError as error:
         raise Invalid(f"{name}: {error}; pass plain data, or list it in `unjudged`") from None
 
 
-def _copy(value: Any) -> Any:
-    """`deepcopy`, twice as fast on plain data."""
+def deep_copy(value: Any) -> Any:
+    """`deepcopy`, several times as fast on plain data."""
     if type(value) is dict:
-        return {key: _copy(item) for key, item in value.items()}
+        return {key: v if type(v) in _ATOMS else deep_copy(v) for key, v in value.items()}
     if type(value) is list:
-        return [_copy(item) for item in value]
-    return value if type(value) in (str, int, float, bool) else deepcopy(value)
+        return [item if type(item) in _ATOMS else deep_copy(item) for item in value]
+    return deepcopy(value)
 
 
 def _to_builtin(value: Any) -> object:

@@ -19,6 +19,10 @@ LARGEST_BODY = 2 * 1024 * 1024
 _SHORTEST_WAIT = 0.25
 _PAUSES = (0.05, 0.25, 1.0)
 _WORTH_REPEATING = (502, 503, 504)
+# A value that contains itself ends in a RecursionError, so the slower search for one is off.
+_to_json = json.JSONEncoder(
+    ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":")
+).encode
 
 
 class Question:
@@ -47,8 +51,7 @@ class Question:
         if agent_id is not None:
             action["agent_id"] = agent_id
         try:
-            text = json.dumps(action, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-            self._action = text.encode()
+            self._action = _to_json(action).encode()
         except (TypeError, ValueError, RecursionError) as error:
             raise Invalid(f"the call cannot be written as JSON: {error}") from None
         if len(self._action) > LARGEST_BODY:
