@@ -30,7 +30,6 @@ def run(arguments: list[str]) -> NoReturn:
 def _judge(arguments: list[str]) -> None:
     from vigil.adapters.hook import judge_input
     from vigil.client import Blocked
-    from vigil.visible import visible
 
     try:
         with Blocked.on_failure():
@@ -39,6 +38,8 @@ def _judge(arguments: list[str]) -> None:
             start_new_thread(_block_after, (seconds,))
             judge_input(max(seconds - _TIME_TO_ANSWER, seconds / 2))
     except Blocked as blocked:
+        from vigil.visible import visible
+
         _block(visible(str(blocked)))
 
 

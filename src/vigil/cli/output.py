@@ -27,6 +27,7 @@ _COLOURS = {
     **dict.fromkeys(("alert", "hold", "pending", "escalated"), "yellow"),
     **dict.fromkeys(("deny", "collapse", "collapsed", "rejected", "dead", "failing"), "red"),
 }
+_STYLED = {word: click.style(word, fg=colour) for word, colour in _COLOURS.items()}
 _WIDEST_COLUMN = 60  # a longer value pushes its own row along, and no other
 
 
@@ -68,8 +69,6 @@ def print_table(
     A row is one line and nothing is cut, so ids can be copied and `grep` works. Put the longest
     column last.
     """
-    from rich.cells import cell_len
-
     rows = list(rows)
     if as_json:
         print_json(rows)
@@ -77,18 +76,11 @@ def print_table(
     if not rows:
         say(empty, err=True)
         return
-    lines = [list(columns)] + [
-        [_text(row.get(of) if isinstance(of, str) else of(row)) for of in columns.values()]
-        for row in rows
+    padded = [
+        _padded([title, *(_text(row.get(of) if isinstance(of, str) else of(row)) for row in rows)])
+        for title, of in columns.items()
     ]
-    widths = [min(max(map(cell_len, cells)), _WIDEST_COLUMN) for cells in zip(*lines, strict=True)]
-    heading, *body = (
-        "  ".join(
-            _coloured(cell) + " " * (width - cell_len(cell))
-            for cell, width in zip(line, widths, strict=True)
-        ).rstrip()
-        for line in lines
-    )
+    heading, *body = ("  ".join(line).rstrip() for line in zip(*padded, strict=True))
     click.echo("\n".join([click.style(heading, bold=True), *body]))
 
 
@@ -118,7 +110,17 @@ def progress(label: str, total: int | None = None) -> Iterator[Callable[[int], N
         yield lambda count: bar.advance(task, count)
 
 
+def _padded(cells: list[str]) -> list[str]:
+    from rich.cells import cell_len
+
+    lengths = [len(cell) if cell.isascii() else cell_len(cell) for cell in cells]
+    width = min(max(lengths), _WIDEST_COLUMN)
+    return [_coloured(cell) + " " * (width - n) for cell, n in zip(cells, lengths, strict=True)]
+
+
 def _text(value: object, indent: int = 0) -> str:
+    if type(value) in (str, int) and (text := str(value)).isascii() and text.isprintable():
+        return text  # nearly every cell of a long table
     if value is None or value == []:
         return "-"
     if isinstance(value, bool):
@@ -131,4 +133,4 @@ def _text(value: object, indent: int = 0) -> str:
 
 
 def _coloured(text: str) -> str:
-    return click.style(text, fg=_COLOURS[text]) if text in _COLOURS else text
+    return _STYLED.get(text, text)
