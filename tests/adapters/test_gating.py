@@ -10,8 +10,6 @@ from tests.adapters import doors
 from tests.support.stub_gate import DROP, stub_gate
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.one_engine
-
 NOTE = {"text": "hello"}
 POLICY = """
 hold_timeout: 1h
