@@ -55,6 +55,7 @@ async def main(runs: int) -> int:
         wanted = {"name": "hook", "scopes": ["agent"], "agent_id": "coder"}
         key = (await server.api.call("POST", "/keys", wanted))["key"]
         environment = {"PATH": os.defpath, "VIGIL_URL": server.urls[0], "VIGIL_AGENT_KEY": key}
+        environment["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
         times = await asyncio.to_thread(measure, environment, runs)
 
     baseline, small, *_ = map(statistics.median, times.values())
