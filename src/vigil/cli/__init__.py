@@ -6,9 +6,9 @@ import sys
 
 def main() -> None:
     command, arguments = sys.argv[1:2], sys.argv[2:]
-    # Imports and parsed JSON make many objects and little garbage. A server tunes itself.
-    if command != ["serve"]:
-        gc.set_threshold(200_000)
+    # Imports and parsed JSON make many objects and little garbage. What runs on must collect it.
+    if command not in (["serve"], ["demo"], ["listen"], ["mcp"]):
+        gc.set_threshold(50_000)
     # The hook starts before every tool call, and importing click would double its time.
     if command == ["hook"] and arguments[:1] not in (["settings"], ["-h"], ["--help"]):
         try:

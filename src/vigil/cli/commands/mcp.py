@@ -1,5 +1,6 @@
 """`vigil mcp`: an MCP server behind the gate."""
 
+import gc
 from importlib.util import find_spec
 
 import click
@@ -51,6 +52,10 @@ def command(name: str | None, timeout: str, server: tuple[str, ...]) -> None:
             # Clients do not restart a server that exits, and the gate checks the key on each call.
             say(f"Warning: every call is refused until VIGIL answers: {refusal}", err=True)
 
+    # The SDK's many models live for good, so the collector need not walk them, now or later.
+    gc.disable()
     from vigil.adapters.mcp import serve
 
+    gc.freeze()
+    gc.enable()
     asyncio.run(serve(server, name, AsyncGate(timeout=seconds)))
