@@ -21,12 +21,16 @@ _decode = msgspec.json.Decoder(float_hook=Decimal).decode
 
 _IN, _OUT = b"\x01", b"\xff"  # as signed bytes, 1 and -1
 _AS_STEPS = bytes.maketrans(b"[{]}", _IN * 2 + _OUT * 2)
+_NOT_MARKS = bytes(byte for byte in range(256) if byte not in b"[{:")
 _NOT_STRUCTURE = bytes(byte for byte in range(256) if byte not in b'"[]{}')
 
 
 def parse(text: bytes) -> Any:
     """Non-integers come back as `Decimal`."""
-    _refuse_deep_nesting(text)
+    marks = text.translate(None, _NOT_MARKS)
+    colons = marks.count(b":")
+    if len(marks) - colons > MAX_NESTING:
+        _refuse_deep_nesting(text)
     try:
         value = _decode(text.removeprefix(BOM_UTF8))
     except (msgspec.ValidationError, InvalidOperation):
@@ -34,7 +38,8 @@ def parse(text: bytes) -> Any:
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise NotJson(f"not valid JSON in UTF-8: {error}") from None
     # A repeated key takes its colon with it, so the slow search runs only on a mismatch.
-    colons = text.count(b":") + text.count(b"\\u003a") + text.count(b"\\u003A")
+    if b"\\u003" in text:
+        colons += text.count(b"\\u003a") + text.count(b"\\u003A")
     if encode(value).count(b":") != colons:
         json.loads(text, object_pairs_hook=_refuse_repeated_keys)
     return value
@@ -49,8 +54,6 @@ def shape(value: Any, kind: type[T], *, from_text: bool = False) -> T:
 
 
 def _refuse_deep_nesting(text: bytes) -> None:
-    if text.count(b"[") + text.count(b"{") <= MAX_NESTING:
-        return
     unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
     # Dropping each adjacent pair of quotes leaves every bracket on the same side of a string.
     structure = unescaped.translate(_AS_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
