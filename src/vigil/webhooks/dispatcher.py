@@ -8,7 +8,7 @@ from contextlib import suppress
 from functools import partial
 
 from vigil.db.database import Database
-from vigil.db.engine import Bulk
+from vigil.db.engine import Bulk, Row
 from vigil.db.tx import Tx
 from vigil.errors import Unavailable
 from vigil.webhooks import queue
@@ -28,8 +28,9 @@ _CLAIMED_BYTES = 32 * 2**20  # shared among all lanes
 _LEASE_MARGIN_SECONDS = 3
 _STOP_SECONDS = 5
 
-_REVISIONS = Bulk(
-    "id bigint", "SELECT id, revision FROM webhooks WHERE id IN (SELECT id FROM batch)"
+_REVISED = Bulk(
+    "id bigint, known bigint",
+    "SELECT id FROM batch WHERE known <> (SELECT revision FROM webhooks w WHERE w.id = batch.id)",
 )
 
 
@@ -228,16 +229,15 @@ class Dispatcher:
     async def _tick_forever(self) -> None:
         """Finds what no commit on this node announced: retries, and other nodes' work."""
         while True:
-            busy = {
-                lane.webhook_id: lane.endpoint.revision
+            busy = [
+                (lane.webhook_id, lane.endpoint.revision)
                 for lane in self.lanes.values()
                 if lane.ready and lane.endpoint
-            }
+            ]
             with suppress(Unavailable):
-                due, revisions = await self._db.read(_look_around, list(busy))
-                for webhook_id, revision in revisions:
-                    if revision != busy[webhook_id]:
-                        self._give_back(webhook_id)
+                due, revised = await self._db.read(_look_around, busy)
+                for (webhook_id,) in revised:
+                    self._give_back(webhook_id)
                 for org_id, webhook_id in due:
                     self._fall_behind(self._lane(org_id, webhook_id))
             for lane in list(self.lanes.values()):
@@ -255,5 +255,5 @@ class Dispatcher:
             del self.lanes[lane.webhook_id]
 
 
-def _look_around(tx: Tx, busy: list[int]) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
-    return queue.due_webhooks(tx), tx.bulk(_REVISIONS, [(webhook_id,) for webhook_id in busy])
+def _look_around(tx: Tx, busy: list[Row]) -> tuple[list[tuple[int, int]], list[Row]]:
+    return queue.due_webhooks(tx), tx.bulk(_REVISED, busy)

@@ -1,6 +1,7 @@
 """An event as it travels. Its data is encoded once, whatever the number of deliveries."""
 
 import os
+from collections.abc import Iterator
 
 from msgspec import Struct
 
@@ -12,7 +13,10 @@ class Event(Struct, frozen=True, gc=False):
     data: bytes
 
 
-def new_delivery_id(now: int) -> str:
-    """A version 7 UUID: ordered by time, so that its index grows at one end."""
-    time, chance = f"{now:012x}", os.urandom(9).hex()
-    return f"{time[:8]}-{time[8:]}-7{chance[:3]}-8{chance[3:6]}-{chance[6:]}"
+def delivery_ids(now: int) -> Iterator[str]:
+    """Version 7 UUIDs that end in a counter, so that their indexes grow at one end."""
+    while True:
+        time, chance = f"{now:012x}", os.urandom(7).hex()
+        stem = f"{time[:8]}-{time[8:]}-7{chance[:3]}-8{chance[3:6]}-{chance[6:]}"
+        for count in range(16**4):
+            yield f"{stem}{count:04x}"

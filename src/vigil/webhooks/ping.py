@@ -7,7 +7,7 @@ from vigil.db.tx import Tx
 from vigil.ledger.store import lock
 from vigil.orgs.keys import Key, lock_as
 from vigil.webhooks.endpoint import Endpoint
-from vigil.webhooks.event import Event, new_delivery_id
+from vigil.webhooks.event import Event, delivery_ids
 from vigil.webhooks.events import emit
 from vigil.webhooks.queue import ADD_DELIVERY
 from vigil.webhooks.registry import active_endpoint
@@ -23,7 +23,7 @@ class PingResult(Struct):
 
 async def ping(db: Database, sender: Sender, key: Key, webhook_id: int) -> PingResult:
     endpoint, event = await db.write(_begin, key, webhook_id)
-    delivery_id = new_delivery_id(event.created_at)
+    delivery_id = next(delivery_ids(event.created_at))
     attempt = await sender.send(endpoint, delivery_id, event)
     await db.write(_log, endpoint, delivery_id, event, attempt)
     return PingResult(attempt.error is None, attempt.status_code, attempt.error)

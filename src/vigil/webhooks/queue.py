@@ -5,7 +5,7 @@ forward and sets a token, which its result must match. All of it runs under the 
 """
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from vigil.db.engine import Bulk, insert_into
 from vigil.db.tx import Tx
 from vigil.pages import fitting
 from vigil.webhooks.endpoint import Endpoint
-from vigil.webhooks.event import Event, new_delivery_id
+from vigil.webhooks.event import Event, delivery_ids
 from vigil.webhooks.tally import tally
 
 AT_ONCE = 0
@@ -40,7 +40,7 @@ DEQUEUE = Bulk("id uuid", "DELETE FROM queue WHERE id IN (SELECT id FROM batch)"
 _LEASE = Bulk(
     "id uuid", "UPDATE queue SET due_at = ?, lease = ? WHERE id IN (SELECT id FROM batch)"
 )
-_READ_EVENTS = Bulk(
+READ_EVENTS = Bulk(
     "id bigint",
     "SELECT id, name, created_at, data FROM events "
     "WHERE id IN (SELECT id FROM batch) AND org_id = ?",
@@ -96,6 +96,7 @@ class DueNow(Struct):
 class _Handovers(dict[int, Handover]):
     def __init__(self) -> None:
         self.lease = secrets.randbits(63)
+        self.ids: dict[int, Iterator[str]] = {}  # by org, or gaps would tell of others' traffic
 
     def of(self, tx: Tx, endpoint: Endpoint) -> Handover:
         if endpoint.id not in self:
@@ -108,11 +109,14 @@ class _Handovers(dict[int, Handover]):
 def enqueue(tx: Tx, event: Event, endpoints: list[Endpoint]) -> None:
     """Makes the event's deliveries. Those that their lane can take now are leased as they are
     made, so that sending needs no second trip to the database."""
-    handovers, intake = tx.local[_Handovers], tx.shared[Intake]
+    if not endpoints:
+        return
+    handovers, intake, org_id = tx.local[_Handovers], tx.shared[Intake], endpoints[0].org_id
+    ids = handovers.ids.get(org_id) or handovers.ids.setdefault(org_id, delivery_ids(tx.now))
     size = len(event.data) + CLAIM_BYTES
     for endpoint in endpoints:
         handover = handovers.get(endpoint.id) or handovers.of(tx, endpoint)
-        delivery_id = new_delivery_id(tx.now)
+        delivery_id = next(ids)
         due_at, lease = AT_ONCE, None
         if len(handover.claims) < handover.room and handover.room_size > 0:
             due_at, lease = tx.now + intake.lease_ms, handovers.lease
@@ -140,7 +144,7 @@ def claim_due(tx: Tx, endpoint: Endpoint, room: Room) -> None:
     taken = due[: fitting((row[2] for row in due), room.size)]
     lease = secrets.randbits(63)
     tx.bulk(_LEASE, [row[:1] for row in taken], tx.now + tx.shared[Intake].lease_ms, lease)
-    rows = tx.bulk(_READ_EVENTS, [row[1:2] for row in taken], endpoint.org_id)
+    rows = tx.bulk(READ_EVENTS, [row[1:2] for row in taken], endpoint.org_id)
     events = {row[0]: Event(*row) for row in rows}
     claims = [
         Claim(delivery_id, endpoint.id, events[event_id], size, attempts, failures, lease, tx.began)

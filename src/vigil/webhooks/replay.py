@@ -6,7 +6,6 @@ from datetime import datetime
 import msgspec
 from msgspec import Struct
 
-from vigil.db.engine import Bulk
 from vigil.db.tx import Tx
 from vigil.errors import Invalid
 from vigil.ledger.store import lock
@@ -14,17 +13,14 @@ from vigil.orgs.keys import Key, lock_as
 from vigil.pages import fitting
 from vigil.times import DAY, format_time, parse_duration, to_instant
 from vigil.webhooks.endpoint import Endpoint
-from vigil.webhooks.event import new_delivery_id
-from vigil.webhooks.queue import ADD_DELIVERY, AT_ONCE, CLAIM_BYTES, ENQUEUE, DueNow
+from vigil.webhooks.event import delivery_ids
+from vigil.webhooks.queue import ADD_DELIVERY, AT_ONCE, CLAIM_BYTES, ENQUEUE, READ_EVENTS, DueNow
 from vigil.webhooks.registry import active_endpoint
 from vigil.webhooks.resend import resend, standings
 from vigil.webhooks.tally import tally
 
 _CHUNK = 400
 _CLOCK_SLACK = DAY  # events are in time order, but for steps of the clock
-_READ_DATA = Bulk(
-    "id bigint", "SELECT id, data FROM events WHERE id IN (SELECT id FROM batch) AND org_id = ?"
-)
 
 
 class NewReplay(Struct, forbid_unknown_fields=True):
@@ -119,11 +115,12 @@ def continue_replay(tx: Tx, org_id: int, webhook_id: int) -> None:
 def _send_missed(tx: Tx, endpoint: Endpoint, events: dict[int, tuple[str, int]]) -> None:
     event_ids = _concerning(tx, endpoint, events)
     existing = standings(tx, endpoint.id, event_ids)
+    ids = delivery_ids(tx.now)
     for event_id in event_ids:
         name, size = events[event_id]
         delivery = existing.get(event_id)
         if delivery is None:
-            identity = (new_delivery_id(tx.now), endpoint.id, event_id)
+            identity = (next(ids), endpoint.id, event_id)
             tx.defer(ADD_DELIVERY, (*identity, tx.now, name, "pending"))
             tx.defer(ENQUEUE, (*identity, size + CLAIM_BYTES, 0, 0, AT_ONCE, None))
             tally(tx, endpoint.id).pending += 1
@@ -138,7 +135,7 @@ def _concerning(tx: Tx, endpoint: Endpoint, events: dict[int, tuple[str, int]]) 
     outages = {event_id for event_id, (name, _) in events.items() if name == "webhook.failing"}
     doubtful = events if endpoint.config.agents else outages
     foreign = set()
-    for event_id, data in tx.bulk(_READ_DATA, [(id_,) for id_ in doubtful], endpoint.org_id):
+    for event_id, *_, data in tx.bulk(READ_EVENTS, [(id_,) for id_ in doubtful], endpoint.org_id):
         subject = msgspec.json.decode(data, type=_Subject)
         own_outage = event_id in outages and int(bytes(subject.webhook_id)) == endpoint.id
         if own_outage or not endpoint.follows(subject.agent_id):
