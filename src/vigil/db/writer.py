@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from vigil.db.store import Store, rolled_back_on_error
 from vigil.db.tx import Tx
-from vigil.errors import Unavailable
+from vigil.errors import Refusal, Unavailable
 
 log = logging.getLogger("vigil.db")
 
@@ -175,6 +175,9 @@ class Writer:
 
 
 def _fail(jobs: list[Job], error: Exception) -> None:
+    if isinstance(error, Refusal):
+        # Its frames lead back to it, and would keep every job's body until the next collection.
+        error.__traceback__ = error.__cause__ = error.__context__ = None
     for job in jobs:
         if not job.answer.done():
             job.answer.set_exception(error)
