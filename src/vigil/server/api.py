@@ -12,7 +12,7 @@ from aiohttp.http import HttpProcessingError
 
 from vigil.errors import Invalid, NotFound, NotJson, Refusal, TooLarge, Unavailable
 from vigil.jsontext import parse, shape
-from vigil.server import routes
+from vigil.server import collector, routes
 from vigil.server.auth import NOBODY, Authenticator
 from vigil.server.discovery import declared_in
 from vigil.server.replies import error_reply, fault_reply, refusal_reply, reply
@@ -25,6 +25,7 @@ AnyRoute = Route[..., Any]
 Handler = Callable[[web.Request], Awaitable[web.Response]]
 
 _LARGEST_ID = 2**63 - 1
+_LARGE_BODY_BYTES = 32 * 1024
 # After a parse that took this long, other requests get as long before the body is worked on.
 _SLOW_PARSE_SECONDS = 0.02
 
@@ -90,12 +91,20 @@ async def _inputs(route: AnyRoute, request: web.Request) -> dict[str, Any]:
         inputs["body"] = await read_body(request)
     elif route.body:
         text = await read_body(request)
-        began = time.monotonic()
-        value = parse(text or b"{}")
-        inputs["body"] = shape(value, route.body_forms[isinstance(value, list)])
-        if time.monotonic() - began > _SLOW_PARSE_SECONDS:
-            await asyncio.sleep(_SLOW_PARSE_SECONDS)
+        if len(text) < _LARGE_BODY_BYTES:
+            inputs["body"] = _parsed(route, text)
+        else:
+            began = time.monotonic()
+            with collector.overlooking():
+                inputs["body"] = _parsed(route, text)
+            if time.monotonic() - began > _SLOW_PARSE_SECONDS:
+                await asyncio.sleep(_SLOW_PARSE_SECONDS)
     return inputs
+
+
+def _parsed(route: AnyRoute, text: bytes) -> Any:
+    value = parse(text or b"{}")
+    return shape(value, route.body_forms[isinstance(value, list)])
 
 
 def _path_value(text: str, kind: Any) -> Any:

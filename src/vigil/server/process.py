@@ -1,7 +1,6 @@
 """A server as a process: its limits, its signals and its exit."""
 
 import asyncio
-import gc
 import logging
 import resource
 import signal
@@ -9,6 +8,7 @@ from collections.abc import Awaitable, Callable
 
 import uvloop
 
+from vigil.server import collector
 from vigil.server.server import Server, running_server
 from vigil.server.settings import Settings
 
@@ -31,9 +31,7 @@ async def _serve(settings: Settings, started: Callable[[Server], Awaitable[bool 
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with running_server(settings) as server:
-        # What start-up built lives for good, and requests make few cycles.
-        gc.freeze()
-        gc.set_threshold(10_000, 20, 100)
+        collector.settle_in()
         server.background.add_done_callback(lambda _: stop.set())
         if not await started(server):
             await stop.wait()
