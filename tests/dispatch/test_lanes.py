@@ -1,7 +1,10 @@
 import threading
+from itertools import islice
+from uuid import UUID
 
 from tests.support.receiver import Receiver
 from tests.support.waiting import eventually
+from vigil.webhooks.event import delivery_ids
 
 EVENT = {"event": "gate.alert", "data": {"agent_id": "assistant"}}
 
@@ -96,3 +99,26 @@ def test_a_clean_stop_repeats_nothing_and_strands_nothing(vigil, receiver):
     settled(vigil, webhook)
 
     assert len(ids(receiver)) == len(set(ids(receiver))) == 600
+
+
+def test_a_stop_gives_back_a_request_that_will_not_end(vigil, receiver, monkeypatch):
+    monkeypatch.setattr("vigil.webhooks.dispatcher._STOP_SECONDS", 0.05)
+    let_go = hang(receiver)
+    webhook = vigil.webhook(receiver.url)
+    vigil.publish()
+    receiver.wait_for(1)
+    receiver.answer = 200
+    vigil.restart()
+    settled(vigil, webhook)
+    let_go.set()
+
+    [delivery] = vigil.deliveries(webhook)
+    assert (delivery["status"], delivery["attempts"]) == ("delivered", 1)
+    assert ids(receiver) == [delivery["id"]] * 2
+
+
+def test_a_commits_ids_stay_distinct_past_the_end_of_their_counter():
+    made = list(islice(delivery_ids(1_700_000_000_000), 70_000))
+
+    assert len(set(made)) == len(made)
+    assert {(UUID(each).version, str(UUID(each)) == each) for each in made} == {(7, True)}
