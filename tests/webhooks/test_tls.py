@@ -7,6 +7,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from tests.support.process import served
 from tests.support.receiver import Receiver
 from tests.webhooks.parts import RawServer, path, pem, ping, tls_receiver
 
@@ -23,12 +24,14 @@ def test_a_private_ca_is_trusted_only_by_the_webhook_that_names_it(vigil, author
     assert len(receiver.requests) == 1
 
 
-def test_the_systems_cas_are_trusted_unless_a_ca_is_given(vigil, authority, tmp_path, monkeypatch):
+def test_the_systems_cas_are_trusted_unless_a_ca_is_given(
+    settings, authority, tmp_path, monkeypatch
+):
     authority.cert_pem.write_to_path(tmp_path / "system.pem")
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "system.pem"))
-    with tls_receiver(authority) as receiver:
-        assert ping(vigil, receiver.url)["delivered"]
-        assert not ping(vigil, receiver.url, tls={"ca": pem(trustme.CA())})["delivered"]
+    with served(settings, tmp_path / "log") as (_, org), tls_receiver(authority) as receiver:
+        assert ping(org, receiver.url)["delivered"]
+        assert not ping(org, receiver.url, tls={"ca": pem(trustme.CA())})["delivered"]
 
 
 def test_a_certificate_for_another_name_needs_server_name(vigil, authority, names):
