@@ -86,7 +86,9 @@ class Writer:
                 # where statements do not wait on a network, only the sync is handed to it.
                 await self._commit(group, on_loop=self._store.engine.in_process)
                 await self._commit(self._take(self._alone, 1))
-                await asyncio.sleep(0)  # neither of them need have let the loop turn
+                # The loop may not have turned. A thread, though, can go on while answers go out.
+                if self._store.engine.in_process:
+                    await asyncio.sleep(0)
         finally:
             self._draining = None
 

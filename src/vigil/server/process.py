@@ -4,6 +4,7 @@ import asyncio
 import logging
 import resource
 import signal
+import sys
 from collections.abc import Awaitable, Callable
 
 import uvloop
@@ -15,6 +16,8 @@ from vigil.server.settings import Settings
 log = logging.getLogger("vigil.server")
 
 _WANTED_OPEN_FILES = 10_240  # the most that macOS grants
+# A database thread waits this long for the interpreter after each trip, holding its org's lock.
+_SWITCH_SECONDS = 0.0002
 
 
 def run(settings: Settings, started: Callable[[Server], Awaitable[bool | None]]) -> bool:
@@ -23,6 +26,7 @@ def run(settings: Settings, started: Callable[[Server], Awaitable[bool | None]])
     if 0 <= soft < _WANTED_OPEN_FILES:
         wanted = _WANTED_OPEN_FILES if hard < 0 else min(hard, _WANTED_OPEN_FILES)
         resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+    sys.setswitchinterval(_SWITCH_SECONDS)
     return uvloop.run(_serve(settings, started))
 
 
