@@ -11,10 +11,10 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from benchmarks.harness.load import Request
 from benchmarks.interfaces.case import SQLITE, Case, check, run, timed
 from benchmarks.interfaces.commands import mcp_proxy
-from benchmarks.interfaces.inputs import SECRET, args, fill, rows
+from benchmarks.interfaces.inputs import SECRET, args, rows
+from benchmarks.interfaces.routes import call_route
 from benchmarks.interfaces.site import Site
 from vigil import sign, verify
 from vigil.client import AsyncGate, Gate
@@ -113,7 +113,7 @@ ADAPTERS = {
 
 def cases() -> Iterator[Case]:
     for name in ADAPTERS:
-        yield Case(name, partial(_ask, name), _raw_call)
+        yield Case(name, partial(_ask, name), partial(call_route, "POST /actions"))
     for language, trial in {"Python": _in_python, "TypeScript": _in_node}.items():
         for name in ("sign", "verify"):
             floor = partial(trial, "hmac")
@@ -134,14 +134,6 @@ async def _ask(name: str, site: Site) -> float:
         await ask()  # connects, or waits for the proxy to start
     seconds, allowed = await timed(ask())
     check(allowed is True, allowed)
-    return seconds
-
-
-async def _raw_call(site: Site) -> float:
-    body = await fill(site, '{"tool": "pass", "args": $args}')
-    request = bytes(Request("POST", "/actions", site.agent.key, body.encode()))
-    seconds, answer = await timed(site.link.submit(request))
-    check(b'"allowed":true' in answer.body, answer)
     return seconds
 
 

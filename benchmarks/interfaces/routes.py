@@ -59,7 +59,7 @@ FORMS = {
 
 def cases() -> Iterator[Case]:
     for name in ROUTES:
-        yield Case(name, partial(_call, name), _commit)
+        yield Case(name, partial(call_route, name), _commit)
     for path in FORMS:
         yield Case(f"POST {path}", partial(_submit, path), _commit)
 
@@ -72,7 +72,7 @@ def required() -> set[str]:
     }
 
 
-async def _call(name: str, site: Site) -> float:
+async def call_route(name: str, site: Site) -> float:
     slot, body, expected = ROUTES[name]
     method, path = name.format(await fill(site, slot)).split()
     site.kept["body"] = (await fill(site, body)).encode()

@@ -85,7 +85,7 @@ def _is_timestamp(text: str) -> bool:
 
 
 def signing_key(secret: str) -> hmac.HMAC:
-    """Worth keeping: setting a key up costs more than signing a small body."""
+    """Set up once, it can sign any number of bodies."""
     if not secret:
         raise ValueError("the secret is empty, so anyone could sign: pass the webhook's whsec_...")
     if not isinstance(secret, str):

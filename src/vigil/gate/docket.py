@@ -89,9 +89,8 @@ class Docket:
 
     def load_agents(self, agent_ids: Iterable[str]) -> None:
         missing = set(agent_ids) - self.agents.keys()
-        self.agents |= {agent_id: Agent(agent_id) for agent_id in missing}
         rows = self.tx.bulk(_READ_AGENTS, [(agent_id,) for agent_id in missing], self.head.org_id)
-        self.agents |= {row[0]: agent_of(row) for row in rows}
+        self._adopt_agents(missing, rows)
 
     def agent(self, agent_id: str) -> Agent:
         self.load_agents([agent_id])
@@ -103,10 +102,7 @@ class Docket:
         Few calls have one, so as a rule this is one trip to the database.
         """
         rows = self.tx.bulk(_READ_CALLERS, list(calls), self.head.org_id)
-        stored = {row[1]: row[1:] for row in rows}
-        for agent_id in {agent_id for agent_id, _ in calls} - self.agents.keys():
-            row = stored.get(agent_id)
-            self.agents[agent_id] = agent_of(row) if row else Agent(agent_id)
+        self._adopt_agents({agent_id for agent_id, _ in calls}, [row[1:] for row in rows])
         return self._adopt(self.tx.bulk(_READ_LIVE_HOLDS, [row[:1] for row in rows if row[0]]))
 
     def holds(self, action_ids: Iterable[int]) -> list[Hold]:
@@ -152,6 +148,13 @@ class Docket:
         self.tx.bulk(_SAVE_HOLD, holds)
         self._changed_agents.clear()
         self._changed_holds.clear()
+
+    def _adopt_agents(self, agent_ids: set[str], rows: list[Row]) -> None:
+        """An agent without a row has not acted yet. One that is already here keeps its changes."""
+        stored = {row[0]: row for row in rows}
+        for agent_id in agent_ids - self.agents.keys():
+            row = stored.get(agent_id)
+            self.agents[agent_id] = agent_of(row) if row else Agent(agent_id)
 
     def _adopt(self, rows: list[Row]) -> list[Hold]:
         """One object per hold, however often it is read."""

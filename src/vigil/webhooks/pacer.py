@@ -7,8 +7,9 @@ the process then turns out to have time to spare, the receivers are the limit, a
 import asyncio
 import time
 
+from vigil.webhooks.publish import MAX_DELIVERIES
+
 _BURST = 2000
-_DEAREST = 10_000  # no request makes more
 _EARNED_PER_DELIVERY = 0.8  # under 1, so that the backlog shrinks
 _WINDOW_SECONDS = 0.05
 _BUSY_CPU_SHARE = 0.45
@@ -51,7 +52,7 @@ class Pacer:
             while self._engaged and self._credit <= 0:
                 await asyncio.sleep(0.002)
                 self._review_window()
-            self._credit -= min(_DEAREST, events * self._fan_out.get(org_id, 1))
+            self._credit -= min(MAX_DELIVERIES, events * self._fan_out.get(org_id, 1))
 
     def _open_window(self) -> None:
         self._opened, self._cpu, self._delivered = time.monotonic(), time.process_time(), 0

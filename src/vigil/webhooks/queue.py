@@ -115,7 +115,7 @@ def enqueue(tx: Tx, event: Event, endpoints: list[Endpoint]) -> None:
     ids = handovers.ids.get(org_id) or handovers.ids.setdefault(org_id, delivery_ids(tx.now))
     size = len(event.data) + CLAIM_BYTES
     for endpoint in endpoints:
-        handover = handovers.get(endpoint.id) or handovers.of(tx, endpoint)
+        handover = handovers.of(tx, endpoint)
         delivery_id = next(ids)
         due_at, lease = AT_ONCE, None
         if len(handover.claims) < handover.room and handover.room_size > 0:

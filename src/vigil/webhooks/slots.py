@@ -54,8 +54,7 @@ class Slots:
     def put_back(self, lane: Lane) -> None:
         self._used -= 1
         lane.sending -= 1
-        if self._awaiting_socket:
-            self._resume_socket_waiters()
+        self._resume_socket_waiters()
 
     def _new_turn(self) -> None:
         self._starts_left = _STARTS_A_TURN
