@@ -42,7 +42,7 @@ def proxy():
 
 def test_https_is_tunnelled_to_a_name_that_only_the_proxy_knows(start_vigil, proxy, authority):
     login = proxy.url.replace("//", "//vigil:p%40ss@")
-    vigil = start_vigil(proxy=login, allowed_networks=())  # the proxy's own address needs no range
+    vigil = start_vigil(proxy=login, proxy_checks_addresses=True, allowed_networks=())
     with tls_receiver(authority, "outside.test") as receiver:
         proxy.upstream_port = receiver.server_port
         tls = {"ca": pem(authority)}
@@ -82,7 +82,8 @@ def test_a_proxy_in_the_environment_is_ignored(vigil, proxy, receiver, monkeypat
 
 def test_a_proxys_refusal_is_told_apart_from_the_receivers(start_vigil, proxy, names):
     names["outside.test"] = HANGS  # as where DNS queries are dropped
-    result = ping(start_vigil(proxy=proxy.url, delivery_timeout=2000), "https://outside.test")
+    vigil = start_vigil(proxy=proxy.url, proxy_checks_addresses=True, delivery_timeout=2000)
+    result = ping(vigil, "https://outside.test")
     assert result["status_code"] is None
     assert result["error"].startswith("proxy: it answered HTTP 407")
 

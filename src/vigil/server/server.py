@@ -67,6 +67,7 @@ async def running_server(
             resolver,
             public_url=public_url,
             proxy=settings.proxy,
+            proxy_checks_addresses=settings.proxy_checks_addresses,
         )
         stack.push_async_callback(sender.close)
         gate = Gate(db)

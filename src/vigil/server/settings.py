@@ -20,6 +20,7 @@ class Settings:
     delivery_timeout: int = 15 * SECOND
     public_url: str | None = None
     proxy: str | None = field(default=None, repr=False)
+    proxy_checks_addresses: bool = False
     keep_args: int | None = None
     admin_key: str | None = field(default=None, repr=False)
     master_key: str | None = field(default=None, repr=False)

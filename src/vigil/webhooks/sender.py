@@ -53,6 +53,7 @@ class Sender:
         *,
         public_url: str = "",
         proxy: str | None = None,
+        proxy_checks_addresses: bool = False,
     ) -> None:
         self.timeout = timeout
         open_files, _ = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -60,6 +61,7 @@ class Sender:
         self.most_requests = min(1024, open_files // 2)
         self._clock = clock
         self._public_url = public_url
+        self._proxy_checks_addresses = bool(proxy) and proxy_checks_addresses
         self._egress = Egress(allowed, proxy, open_files)
         self._handles = Handles(self._egress)
         self._lookups = Lookups(
@@ -154,8 +156,8 @@ class Sender:
 
     def _obstacle(self, target: Target, addresses: list[str]) -> str | None:
         """A proxy picks the address, so all that the name has here must pass. A name that has
-        none here is the proxy's to judge: such networks often have no outside DNS."""
-        if not addresses and not (self._egress.proxy and target.tls):
+        none here goes only to a proxy that checks addresses itself."""
+        if not addresses and not (self._proxy_checks_addresses and target.tls):
             return explain_unresolved(target, proxied=bool(self._egress.proxy))
         for address in addresses:
             if refusal := objection(ip_address(address), self._egress.allowed, tls=target.tls):

@@ -40,6 +40,11 @@ def _setting(flag: str, help: str, **more: Any) -> Callable[[Callable[..., None]
 @_setting("--delivery-timeout", "How long one attempt may take.", default="15s")
 @_setting("--public-url", "Where people reach this server, for links.", metavar="URL")
 @_setting("--proxy", "Send webhooks through this HTTP proxy.", metavar="URL")
+@_setting(
+    "--proxy-checks-addresses",
+    "The proxy refuses internal addresses, so it may be given names that do not resolve here.",
+    is_flag=True,
+)
 @_setting("--keep-args", "Erase actions' arguments after this long.", metavar="DURATION")
 def command(
     data_dir: Path,
@@ -53,6 +58,7 @@ def command(
     delivery_timeout: str,
     public_url: str | None,
     proxy: str | None,
+    proxy_checks_addresses: bool,
     keep_args: str | None,
 ) -> None:
     """Run the server.
@@ -81,6 +87,7 @@ def command(
         delivery_timeout=parse_duration(delivery_timeout, "--delivery-timeout"),
         public_url=public_url and _http_url(public_url, "--public-url"),
         proxy=proxy and _http_url(proxy, "--proxy"),
+        proxy_checks_addresses=proxy_checks_addresses,
         keep_args=parse_duration(keep_args, "--keep-args") if keep_args else None,
         admin_key=os.environ.get("VIGIL_ADMIN_KEY") or None,
         master_key=os.environ.get("VIGIL_MASTER_KEY") or None,
