@@ -4,6 +4,7 @@ from dataclasses import replace
 import pytest
 from hypothesis import settings as hypothesis_settings
 
+from tests.support.outside import ABSENT
 from tests.support.postgres import PostgresServer, find_binaries
 from tests.support.receiver import Receiver
 from tests.support.server import ADMIN_KEY, MASTER_KEY, Vigil
@@ -40,8 +41,9 @@ def pytest_make_collect_report():
 
 
 def _fail_skips_in_ci(report):
-    if report.skipped and os.environ.get("CI"):
-        report.outcome, report.longrepr = "failed", f"nothing may skip in CI: {report.longrepr[2]}"
+    """In CI every tool is installed, so a skip would hide a test unless its data is absent."""
+    if report.skipped and os.environ.get("CI") and ABSENT not in str(report.longrepr):
+        report.outcome, report.longrepr = "failed", f"this may not skip in CI: {report.longrepr}"
     return report
 
 

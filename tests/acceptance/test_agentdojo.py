@@ -8,8 +8,9 @@ from itertools import cycle
 
 import pytest
 
-from tests.support.agentdojo import outside_file, runs
+from tests.support.agentdojo import runs
 from tests.support.node import TYPESCRIPT, node_with
+from tests.support.outside import outside_file
 from tests.support.waiting import eventually
 from vigil.gate.policy.starters import starter
 

@@ -1,15 +1,6 @@
 """Recorded runs of AgentDojo, by Debenedetti, Zhang, Balunovic, Beurer-Kellner, Fischer, Tramèr."""
 
-import os
-from pathlib import Path
-
-import pytest
-
-
-def outside_file(variable):
-    if not os.environ.get(variable):
-        pytest.skip(f"{variable} is not set")
-    return Path(os.environ[variable])
+from tests.support.outside import outside_file
 
 
 def runs(parse):
