@@ -25,3 +25,16 @@ def one_rule(evaluator):
         return await evaluator.judge(policy, Call("a", "t", jsontext.parse(text.encode()), {}), 1.0)
 
     return judge
+
+
+@pytest.fixture
+def decide(vigil):
+    """Pushes a policy of (when, then) rules, and returns a function that submits a call."""
+
+    def push(default, *rules, lists=None):
+        rules = [{"id": f"r{n}", "when": w, "then": then} for n, (w, then) in enumerate(rules)]
+        vigil.put("/policy", {"default": default, "lists": lists, "rules": rules})
+        agent = vigil.agent()
+        return lambda tool, **args: agent.post("/actions", {"tool": tool, "args": args})
+
+    return push

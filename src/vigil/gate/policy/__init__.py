@@ -6,5 +6,6 @@ CEL, RE2 and YAML are imported on first use, so a server without rules does not 
 from vigil.gate.policy.evaluator import Evaluator
 from vigil.gate.policy.model import Call, Status, Verdict
 from vigil.gate.policy.rules import NO_POLICY, Policy
+from vigil.gate.policy.tool_names import canonical_tool
 
-__all__ = ["NO_POLICY", "Call", "Evaluator", "Policy", "Status", "Verdict"]
+__all__ = ["NO_POLICY", "Call", "Evaluator", "Policy", "Status", "Verdict", "canonical_tool"]

@@ -1,7 +1,9 @@
 """RE2 expressions. The CEL library would compile one anew at each use, for some 300 µs."""
 
 from collections.abc import Callable
-from functools import lru_cache
+from functools import cached_property, lru_cache
+
+from vigil.gate.policy.tool_names import underscored_pattern
 
 
 class Pattern:
@@ -17,8 +19,14 @@ class Pattern:
             compiled = re2.compile(text.encode(), options)
         except re2.error as error:
             raise ValueError(error.args[0].decode(errors="replace")) from None
+        self.text = text
         self.size: int = compiled.programsize
         self.search: Callable[[bytes], object] = compiled.search
+
+    @cached_property
+    def underscored(self) -> "Pattern":
+        """This pattern, rewritten for the canonical names of MCP tools."""
+        return Pattern(underscored_pattern(self.text))
 
 
 computed_pattern = lru_cache(maxsize=64)(Pattern)

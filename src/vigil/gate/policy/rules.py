@@ -14,6 +14,7 @@ from vigil.gate.policy.document import JSON, Document, Rule
 from vigil.gate.policy.model import STRICTNESS, Call, Mistake, Status, Verdict
 from vigil.gate.policy.runtime import BRIEF, Allowance, Program, Runtime
 from vigil.gate.policy.syntax import Node, operands, parse
+from vigil.gate.policy.tool_names import canonical_tool
 from vigil.gate.policy.translate import Translator
 from vigil.times import parse_duration
 
@@ -54,18 +55,22 @@ class Policy:
         )
         self._rules: list[_Compiled] = []
         self._guards_read_agent = False
-        self._plans: dict[tuple[str, str], list[_Step]] = {}
+        self._computes_with_tool = False
+        self._plans: dict[tuple[str, str, str], list[_Step]] = {}
 
     def compile(self) -> Generator[None, None, None]:
         """Pauses between the pieces of work."""
         translator = Translator(self._runtime)
         for at, rule in enumerate(self.fields.rules):
+            strict = STRICTNESS[rule.then] > min(
+                STRICTNESS[self.fields.default], STRICTNESS["alert"]
+            )
             try:
                 guard, rest = _split(parse(rule.when))
                 yield
-                guards = (translator.program(guard),) if guard else ()
+                guards = (translator.program(guard, strict),) if guard else ()
                 yield
-                rests = (translator.program(rest),) if rest else ()
+                rests = (translator.program(rest, strict),) if rest else ()
                 while translator.unchecked_patterns:
                     yield
                     translator.check_pattern(translator.unchecked_patterns.pop())
@@ -76,10 +81,26 @@ class Policy:
             self._rules.append(_Compiled(rule, guards, rests, on_failure))
         self._rules.sort(key=lambda compiled: -STRICTNESS[compiled.rule.then])
         self.reads_bii = "bii" in translator.variables_read
+        self._computes_with_tool = "tool" in translator.variables_read
 
     def decide(self, call: Call, bii: float, allowance: Allowance) -> tuple[Verdict, bool]:
         """The verdict, and False if a rule ran out of allowance and so counted as failed."""
-        key = (call.tool, call.agent_id if self._guards_read_agent else "")
+        name = canonical_tool(call.tool)
+        step, failed, complete = self._strictest(call, call.tool, bii, allowance)
+        verdict = self._verdict(name, step, failed, complete)
+        # Comparisons allow for both spellings by themselves, but `tool + ":"` and the like cannot.
+        if complete and self._computes_with_tool and name != call.tool:
+            step, failed, complete = self._strictest(call, name, bii, allowance)
+            if step and not (failed and complete):
+                other = self._verdict(name, step, failed, complete)
+                verdict = max(verdict, other, key=lambda each: STRICTNESS[each.status])
+        return verdict, complete
+
+    def _strictest(
+        self, call: Call, tool: str, bii: float, allowance: Allowance
+    ) -> tuple[_Step | None, bool, bool]:
+        """The rule that decides, whether it failed, and whether the allowance was enough."""
+        key = (tool, call.tool, call.agent_id if self._guards_read_agent else "")
         plan = self._plans.get(key)
         if plan is None:
             plan = self._plan(key)
@@ -94,7 +115,7 @@ class Policy:
             for program in step.programs:
                 if not begun:
                     begun = True
-                    runtime.begin(_variables(call, bii), allowance)
+                    runtime.begin(_variables(call, tool, bii), allowance)
                 answer = runtime.run(program)
                 if answer is not True:
                     matched = answer
@@ -108,10 +129,10 @@ class Policy:
             if not matched and runtime.exhausted:
                 complete = False
                 break
-        return self._verdict(call.tool, best, failed, complete), complete
+        return best, failed, complete
 
-    def _plan(self, key: tuple[str, str]) -> list[_Step]:
-        self._runtime.begin({"tool": key[0], "agent_id": key[1]}, _PLANNING)
+    def _plan(self, key: tuple[str, str, str]) -> list[_Step]:
+        self._runtime.begin({"tool": key[0], "tool_as_sent": key[1], "agent_id": key[2]}, _PLANNING)
         plan = []
         for compiled in self._rules:
             rule, guard, rest, on_failure = compiled
@@ -147,10 +168,11 @@ class Policy:
         return Verdict(status, rule.id, reason)
 
 
-def _variables(call: Call, bii: float) -> dict[str, object]:
+def _variables(call: Call, tool: str, bii: float) -> dict[str, object]:
     return {
         "agent_id": call.agent_id,
-        "tool": call.tool,
+        "tool": tool,
+        "tool_as_sent": call.tool,
         "args": call.args,
         "context": call.context,
         "bii": float(bii),

@@ -13,9 +13,12 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vigil.gate.policy.helpers import HELPERS
 from vigil.gate.policy.patterns import Pattern, computed_pattern
+from vigil.gate.policy.tool_names import MCP_PREFIX, canonical_tool, underscored
 from vigil.gate.policy.values import (
+    TEXT_TESTS,
     Members,
     Unjudgeable,
+    canonical_tools,
     contained,
     equal,
     exact_number,
@@ -68,6 +71,8 @@ class Runtime:
             "_items_at": self._items_at,
             "_listed": self._listed,
             "_matches": self._matches,
+            "_tool_test": self._tool_test,
+            "_canonical": self._metered(canonical_tools),
             "_tick": self._tick,
             "_equal": self._metered(equal),
             "_in": self._metered(contained),
@@ -173,11 +178,32 @@ class Runtime:
     def _listed(self, value: object, members: int) -> bool:
         return self.sets[members].include(value)
 
+    def _tool_test(self, test: str, name: str, part: str, widen: bool) -> bool:
+        """Tests a tool's name in both spellings. `widen` also tries the part with underscores."""
+        holds = self._matches if test == "matches" else TEXT_TESTS[test]
+        canonical = canonical_tool(name)
+        if holds(name, part) or (canonical != name and holds(canonical, part)):
+            return True
+        if not widen or not name.startswith(MCP_PREFIX):
+            return False
+        # A part such as "." would be found in every MCP name once it is an underscore.
+        names = (canonical, f"{MCP_PREFIX}0__0")
+        if test == "matches":
+            search = self._pattern(part, canonical).underscored.search
+            here, everywhere = (search(each.encode()) is not None for each in names)
+        else:
+            here, everywhere = (TEXT_TESTS[test](each, underscored(part)) for each in names)
+        return here and not everywhere
+
     def _matches(self, text: str, source: str) -> bool:
+        return self._pattern(source, text).search(text.encode()) is not None
+
+    def _pattern(self, source: str, text: str) -> Pattern:
+        """The compiled pattern, if the allowance covers a search of this text."""
         self._tick()
         pattern = self.patterns.get(source)
         if pattern is None and self._allowance is AMPLE:
             pattern = computed_pattern(source)
         if pattern is None or len(text) * pattern.size > self._allowance.work:
             raise self._give_up()
-        return pattern.search(text.encode()) is not None
+        return pattern

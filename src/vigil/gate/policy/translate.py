@@ -9,7 +9,7 @@ from vigil.gate.policy.model import Mistake
 from vigil.gate.policy.patterns import Pattern
 from vigil.gate.policy.runtime import Path, Program, Runtime
 from vigil.gate.policy.syntax import Node, literal_value
-from vigil.gate.policy.values import Members
+from vigil.gate.policy.values import TEXT_TESTS, Members, canonical_tools
 
 MAX_PATTERNS = 500
 
@@ -58,15 +58,16 @@ class Translator:
         self.variables_read: set[str] = set()
         self.unchecked_patterns: list[str] = []
         self._paths: dict[Path, int] = {}
-        self._named_sets: dict[str, int] = {}
+        self._named_sets: dict[tuple[str, bool], int] = {}
         self._pattern_lists: set[str] = set()
         self._may_grow = False
 
-    def program(self, tree: Node) -> Program:
+    def program(self, tree: Node, strict: bool) -> Program:
+        """`strict` says that a match restricts the call, rather than allowing it."""
         from vigil.gate.policy.native import cel
 
         self._may_grow = False
-        source = self._write(tree, {})
+        source = self._write(tree, {}, strict)
         try:
             code = cel.compile(source)
         except ValueError:
@@ -84,14 +85,22 @@ class Translator:
             cause = str(error)[:100]
             raise Mistake(f"bad regular expression {text[:60]!r} (RE2 syntax): {cause!r}") from None
 
-    def _write(self, node: Node, scope: Scope) -> str:
+    def _write(self, node: Node, scope: Scope, strict: bool | None = None) -> str:
+        """`strict` says whether true here restricts the call or allows it; None if unknown."""
         if path := path_of(node, scope):
             return f"_read({self._path_number(path)})"
         if node.kind in ("call", "method"):
-            return self._call(node, scope)
+            return self._call(node, scope, strict)
         if node.kind == "binary" and node.text == "in":
             return self._membership(node.parts[0], node.parts[1], scope)
-        parts = [self._write(part, scope) for part in node.parts]
+        if node.text in ("==", "!=") and any(_is_tool(part, scope) for part in node.parts):
+            sides = ", ".join(f"_canonical({self._as_sent(part, scope)})" for part in node.parts)
+            return f"({'!' * (node.text == '!=')}_equal({sides}))"
+        if node.kind == "unary" and strict is not None:
+            strict = not strict
+        elif node.kind != "chain":
+            strict = None
+        parts = [self._write(part, scope, strict) for part in node.parts]
         match node.kind:
             case "literal":
                 literal_value(node)
@@ -119,6 +128,13 @@ class Translator:
             return f"({'!' * (node.text == '!=')}_equal({parts[0]}, {parts[1]}))"
         return "(" + f" {node.text} ".join(parts) + ")"
 
+    def _as_sent(self, node: Node, scope: Scope) -> str:
+        """Writes an operand of a comparison that allows for both spellings of the tool's name."""
+        if not _is_tool(node, scope):
+            return self._write(node, scope)
+        name = f"_read({self._path_number(('tool_as_sent',))})"
+        return name if node.kind == "name" else f"_lower({name})"
+
     def _path_number(self, path: Path) -> int:
         variable, *fields = path
         if variable == "lists" and fields and fields[0] not in self.runtime.lists:
@@ -132,32 +148,39 @@ class Translator:
         return self._paths[path]
 
     def _membership(self, value: Node, container: Node, scope: Scope) -> str:
-        written = self._write(value, scope)
+        of_tool = _is_tool(value, scope)
+        written = self._as_sent(value, scope)
         path = path_of(container, scope)
         sets = self.runtime.sets
         if path and len(path) == 1:
             return f"_has({self._path_number(path)}, {written})"
+        spelled = canonical_tools if of_tool else list
+        around = "_canonical({})" if of_tool else "{}"
+        written = around.format(written)
         if path and path[0] == "lists":
             self._path_number(path)
-            if path[1] not in self._named_sets:
-                self._named_sets[path[1]] = len(sets)
-                sets.append(Members(self.runtime.lists[path[1]]))
-            return f"_listed({written}, {self._named_sets[path[1]]})"
+            if (path[1], of_tool) not in self._named_sets:
+                self._named_sets[path[1], of_tool] = len(sets)
+                sets.append(Members(spelled(self.runtime.lists[path[1]])))
+            return f"_listed({written}, {self._named_sets[path[1], of_tool]})"
         if container.kind == "list" and all(part.kind == "literal" for part in container.parts):
-            sets.append(Members(map(literal_value, container.parts)))
+            sets.append(Members(spelled([literal_value(part) for part in container.parts])))
             return f"_listed({written}, {len(sets) - 1})"
-        return f"_in({written}, {self._write(container, scope)})"
+        return f"_in({written}, {around.format(self._write(container, scope))})"
 
-    def _call(self, node: Node, scope: Scope) -> str:
+    def _call(self, node: Node, scope: Scope, strict: bool | None) -> str:
         name = node.text
         _check_signature(node)
         if name in _MACROS:
-            return self._loop(node, scope)
+            return self._loop(node, scope, strict if name in ("all", "exists") else None)
         if name == "has":
             return self._presence(node.parts[0], scope)
-        parts = [self._write(part, scope) for part in node.parts]
         if name == "matches":
             self._note_patterns(node.parts[1], scope)
+        if name in (*TEXT_TESTS, "matches") and _is_tool(node.parts[0], scope):
+            tool, part = self._as_sent(node.parts[0], scope), self._write(node.parts[1], scope)
+            return f'_tool_test("{name}", {tool}, {part}, {"true" if strict else "false"})'
+        parts = [self._write(part, scope) for part in node.parts]
         if name in _SHARED:
             return f"_{name}({', '.join(parts)})"
         if node.kind == "call":
@@ -171,7 +194,7 @@ class Translator:
             return f'_has({self._path_number(path)}, "{field.text}")'
         return f"has({self._write(field, scope)})"
 
-    def _loop(self, node: Node, scope: Scope) -> str:
+    def _loop(self, node: Node, scope: Scope, strict: bool | None) -> str:
         source, variable, *bodies = node.parts
         if variable.kind != "name":
             raise Mistake(f"{node.text}() starts with a name, as in {node.text}(x, x > 0)")
@@ -184,7 +207,9 @@ class Translator:
             part.kind in ("list", "map") or part.text == "+" for part in bodies[-1].walk()
         )
         inner = {**scope, variable.text: source}
-        steps = ", ".join(f"_tick() ? {self._write(body, inner)} : false" for body in bodies)
+        steps = ", ".join(
+            f"_tick() ? {self._write(body, inner, strict)} : false" for body in bodies
+        )
         return f"{items}.{node.text}(v_{variable.text}, {steps})"
 
     def _note_patterns(self, pattern: Node, scope: Scope) -> None:
@@ -211,6 +236,13 @@ def _check_signature(node: Node) -> None:
     if len(node.parts) not in known[name]:
         counts = " or ".join(str(count - (node.kind == "method")) for count in known[name])
         raise Mistake(f"wrong number of arguments: {name}() takes {counts}")
+
+
+def _is_tool(node: Node, scope: Scope) -> bool:
+    """Whether the node is `tool` or `lower(tool)`."""
+    if node.kind in ("call", "method") and node.text == "lower" and len(node.parts) == 1:
+        node = node.parts[0]
+    return path_of(node, scope) == ("tool",)
 
 
 def _always_comparable(*sides: Node, scope: Scope) -> bool:

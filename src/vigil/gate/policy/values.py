@@ -1,8 +1,16 @@
 """Values as rules see them. Where CEL would answer wrongly without a word, these raise."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from typing import Any
+
+from vigil.gate.policy.tool_names import canonical_tool
+
+TEXT_TESTS: dict[str, Callable[[str, str], bool]] = {
+    "contains": str.__contains__,
+    "endsWith": str.endswith,
+    "startsWith": str.startswith,
+}
 
 _KINDS: dict[type, type] = {float: int}  # 1 == 1.0 in CEL, but true is no number
 _NULL = type(None)
@@ -67,6 +75,13 @@ def contained(value: object, container: object) -> bool:
     if not isinstance(container, list | dict):
         raise Unjudgeable
     return Members(container).include(value)
+
+
+def canonical_tools(value: Any) -> Any:
+    """A tool's name in its canonical spelling, or a list of them for a list or a map's keys."""
+    if isinstance(value, list | dict):
+        return [canonical_tool(item) if isinstance(item, str) else item for item in value]
+    return canonical_tool(value) if isinstance(value, str) else value
 
 
 def loop_items(container: object) -> list[Any]:
