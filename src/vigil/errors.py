@@ -26,6 +26,11 @@ class NotFound(Refusal):
     code = "not_found"
 
 
+class TooSlow(Refusal):
+    status = 408
+    code = "too_slow"
+
+
 class Conflict(Refusal):
     status = 409
     code = "conflict"
@@ -41,6 +46,24 @@ class Invalid(Refusal):
     code = "invalid"
 
 
+class TooManyRequests(Refusal):
+    """The key is past its share of `limit`. Nothing was done, so the request can be repeated."""
+
+    status = 429
+    code = "too_many_requests"
+
+    def __init__(self, message: str, limit: str, retry_after: int = 1) -> None:
+        super().__init__(f"{message}; try again in {retry_after} s")
+        self.limit = limit
+        self.retry_after = retry_after
+
+
 class Unavailable(Refusal):
+    """`detail` is for the operator's log. The API's callers see only the message."""
+
     status = 503
     code = "unavailable"
+
+    def __init__(self, message: str, detail: object = None) -> None:
+        super().__init__(message)
+        self.cause = f"{message}: {str(detail).strip()}" if detail else message

@@ -10,7 +10,7 @@ from vigil.gate.arguments import erase_decided
 from vigil.gate.docket import Agent, Docket
 from vigil.gate.hold import COLLAPSE_REVIEWER, TIMEOUT_REVIEWER, Hold, Outcome
 from vigil.gate.record import event_data
-from vigil.ledger.store import lock
+from vigil.ledger.store import Head, lock
 from vigil.orgs.keys import Key, lock_as
 from vigil.times import format_duration
 from vigil.webhooks.events import emit
@@ -87,6 +87,17 @@ def shut_down(docket: Docket, agent: Agent) -> None:
         docket.head.append("releases.voided", fields)
     docket.changed(agent, *holds)
     _finish(docket, holds)
+
+
+def void_releases(head: Head) -> list[int]:
+    """Ends every unused release of the org, and returns their actions' ids."""
+    voided = head.tx.all(
+        "UPDATE holds SET fingerprint = NULL, expires_at = ? WHERE org_id = ? "
+        "AND review = 'released' AND fingerprint IS NOT NULL RETURNING action_id",
+        head.tx.now,
+        head.org_id,
+    )
+    return sorted(action_id for (action_id,) in voided)
 
 
 def expired_holds(tx: Tx) -> dict[int, list[int]]:

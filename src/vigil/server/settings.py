@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from vigil.server.shares import DEFAULT_STORAGE
 from vigil.times import SECOND
 from vigil.webhooks.addresses import Network
 from vigil.webhooks.schedule import DEFAULT_SCHEDULE, parse_schedule
@@ -22,5 +23,6 @@ class Settings:
     proxy: str | None = field(default=None, repr=False)
     proxy_checks_addresses: bool = False
     keep_args: int | None = None
+    key_storage: int = DEFAULT_STORAGE  # bytes that one key may store a minute
     admin_key: str | None = field(default=None, repr=False)
     master_key: str | None = field(default=None, repr=False)
