@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 EVERYTHING := -e '.[postgres,mcp,langchain,openai-agents]' \
-	--group test --group interop --group lint --group bench
+	--group test --group interop --group lint
 
 .PHONY: run test lint faults everything
 
@@ -22,7 +22,7 @@ lint: .venv/for-everything
 faults: .venv/for-test
 	$(BIN)/python -m tests.faults
 
-# Adds the linters, the benchmarks' tools and the frameworks whose tests otherwise skip.
+# Adds the linters and the frameworks whose tests otherwise skip.
 everything: .venv/for-everything
 
 .venv/made:

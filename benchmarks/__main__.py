@@ -61,6 +61,12 @@ def _authority(folder: Path) -> tuple[trustme.CA, Path]:
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="A TOML file that says where peers and PostgreSQL run. See benchmarks/README.md.",
 )
+@click.option(
+    "--against",
+    type=click.Path(exists=True, dir_okay=False, executable=True),
+    metavar="PYTHON",
+    help="Also run the VIGIL that is installed for this Python, on SQLite.",
+)
 @click.option("--history", help="Also run VIGIL with history, kept in this folder or database URL.")
 @click.option(
     "--history-events", default=5_000_000, type=click.IntRange(1), help="Fill it to this."
@@ -77,6 +83,7 @@ def main(
     window: int,
     database_url: str | None,
     services: Path | None,
+    against: str | None,
     history: str | None,
     history_events: int,
     ca_dir: Path | None,
@@ -86,7 +93,7 @@ def main(
 
     \b
     python -m benchmarks
-    python -m benchmarks --systems sqlite,relay,celery --scenarios 'publish,gate-*'
+    python -m benchmarks --systems sqlite,relay --scenarios 'publish,gate-*'
     """
     chosen, wanted = _choose(systems, SYSTEMS), _choose(scenarios, SCENARIOS)
     known = _read_services(services)
@@ -102,7 +109,7 @@ def main(
     with tempfile.TemporaryDirectory() as scratch:
         ca, ca_file = _authority(ca_dir or Path(scratch))
         kept = History(history, history_events) if history else None
-        runner = Runner(Plan(seconds, window, ca), known, kept, ca_file, report)
+        runner = Runner(Plan(seconds, window, ca), known, kept, against, ca_file, report)
         try:
             uvloop.run(runner.run(chosen, wanted, rounds))
         except BenchmarkError as error:

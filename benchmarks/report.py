@@ -13,9 +13,7 @@ from pathlib import Path
 import msgspec
 import psutil
 
-from benchmarks.scenarios import gate
 from benchmarks.scenarios.base import Figure
-from benchmarks.scenarios.batches import BATCHES
 from benchmarks.scenarios.delivery import PUBLISH
 from benchmarks.systems.peers import PEERS
 
@@ -78,11 +76,7 @@ class Report:
         for measure in self.figures:
             if peer := self._best_peer(measure):
                 yield f"{measure} ÷ best peer ({peer})", (measure, system), (measure, peer)
-        few, many = gate.measure(10), gate.measure(100)
-        yield f"{few} ÷ relay's events/s", (few, system), (PUBLISH, "relay")
-        yield f"{many} ÷ relay's events/s", (many, system), (PUBLISH, "relay")
-        yield f"{many} ÷ 10 rules", (many, system), (few, system)
-        yield "Steady batches ÷ single events", (BATCHES, system), (PUBLISH, system)
+            yield f"{measure} ÷ other version", (measure, system), (measure, f"{system}-against")
         yield "Events/s with history ÷ empty", (PUBLISH, f"{system}-history"), (PUBLISH, system)
 
     def ratios(self) -> dict[str, dict[str, float]]:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.harness.processes import BenchmarkError
 from benchmarks.report import Report
-from benchmarks.scenarios import batches, delivery, gate, history, stalls
+from benchmarks.scenarios import batches, delivery, gate, history
 from benchmarks.scenarios.base import Plan, Scenario
 from benchmarks.systems import own, peers
 from benchmarks.systems.base import Service, System
@@ -32,22 +32,15 @@ FOR_VIGIL: dict[str, Scenario] = {
     "gate-10": partial(gate.decisions, 10),
     "gate-100": partial(gate.decisions, 100),
     "batches": batches.batches,
-    "stall-publishing": stalls.publishing,
-    "stall-replay": stalls.replay,
-    "stall-arguments": stalls.arguments,
-    "stall-rules": stalls.costly_rules,
-    "stall-policies": stalls.policies,
-    "stall-collapse": stalls.collapse,
-    "stall-pages": stalls.pages,
 }
 SCENARIOS = FOR_ALL | FOR_VIGIL
 # Any other scenario would spoil the kept database's one delivery for each event.
 FOR_HISTORY = ("publish", "latency", "footprint")
 
 POSTGRES_NODES = {"postgres": 1, "postgres-3": 3}
-SELF_CONTAINED = {"sqlite": own.on_sqlite, "relay": own.relay, "celery": own.celery}
-BASELINES = ("relay", "celery")
-SYSTEMS = ["sqlite", *POSTGRES_NODES, *BASELINES, *peers.PEERS]
+SELF_CONTAINED = {"sqlite": own.on_sqlite, "relay": own.relay}
+OTHERS = ["relay", *peers.PEERS]
+SYSTEMS = ["sqlite", *POSTGRES_NODES, *OTHERS]
 SCENARIO_PATIENCE_SECONDS = 180
 
 
@@ -63,6 +56,7 @@ class Runner:
     plan: Plan
     services: dict[str, Service]
     history: History | None
+    against: str | None  # The Python in which another version of VIGIL is installed.
     ca_file: Path
     report: Report
 
@@ -73,6 +67,8 @@ class Runner:
                 *systems,
                 "postgres-history" if self.history.on_postgres else "sqlite-history",
             ]
+        if self.against:
+            systems = [*systems, "sqlite-against"]
         for number in range(rounds):
             for name in reversed(systems) if number % 2 else systems:
                 if wanted := [scenario for scenario in scenarios if _applies(scenario, name)]:
@@ -99,6 +95,8 @@ class Runner:
                 else:
                     starting = peers.reach(name, service, pids)
                 yield await stack.enter_async_context(starting)
+            elif self.against and name == "sqlite-against":
+                yield await stack.enter_async_context(own.on_sqlite(self.against))
             elif self.history and name.endswith("-history"):
                 yield await stack.enter_async_context(self.history.running())
             else:
@@ -121,7 +119,7 @@ class Runner:
 def _applies(scenario: str, system: str) -> bool:
     if system.endswith("-history"):
         return scenario in FOR_HISTORY
-    return scenario in FOR_ALL or system not in (*BASELINES, *peers.PEERS)
+    return scenario in FOR_ALL or system not in OTHERS
 
 
 @contextmanager

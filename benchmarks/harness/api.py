@@ -33,7 +33,7 @@ class Api:
                 return msgspec.json.decode(text) if text else None
             if answer.status not in (429, 503):
                 break
-            await asyncio.sleep(1)
+            await asyncio.sleep(int(answer.headers.get("Retry-After", 1)))
         raise BenchmarkError(f"{method} {path} gave {answer.status}: {text[:300]!r}")
 
     def request(self, method: str, path: str, body: object = None) -> Request:

@@ -51,6 +51,7 @@ async def serve(
     nodes: int = 1,
     data_dir: Path | None = None,
     keys: Keys | None = None,
+    python: str = sys.executable,
 ) -> AsyncIterator[Server]:
     """By default on SQLite in a temporary folder, which TMPDIR should put on a real disk."""
     keys = keys or Keys.random()
@@ -59,7 +60,7 @@ async def serve(
         env["VIGIL_DATABASE_URL"] = database_url
     async with AsyncExitStack() as stack:
         folder = data_dir or stack.enter_context(tempfile.TemporaryDirectory(prefix="vigil-bench-"))
-        command = [sys.executable, "-m", "vigil", "serve", "--dev", "--data-dir", str(folder)]
+        command = [python, "-m", "vigil", "serve", "--dev", "--data-dir", str(folder)]
         began = time.perf_counter()
         children: dict[int, Child] = {}
         while len(children) < nodes:

@@ -19,22 +19,15 @@ def _hex_mac(key: bytes, message: bytes) -> bytes:
     return hmac.digest(key, message, "sha256").hex().encode()
 
 
-def _timestamped(secret: str, header: bytes, separator: bytes) -> Check:
+def vigil(secret: str) -> Check:
     key = secret.encode()
 
     def check(headers: Headers, body: bytes) -> bool:
-        timestamp, _, given = headers.get(header, b"").removeprefix(b"t=").partition(b",v1=")
-        return _fresh(timestamp) and given == _hex_mac(key, timestamp + separator + body)
+        header = headers.get(b"x-vigil-signature", b"")
+        timestamp, _, given = header.removeprefix(b"t=").partition(b",v1=")
+        return _fresh(timestamp) and given == _hex_mac(key, timestamp + b"." + body)
 
     return check
-
-
-def vigil(secret: str) -> Check:
-    return _timestamped(secret, b"x-vigil-signature", b".")
-
-
-def convoy(secret: str) -> Check:
-    return _timestamped(secret, b"x-convoy-signature", b",")
 
 
 def svix(secret: str) -> Check:

@@ -73,6 +73,17 @@ class Flow:
 
         await flat_out(self.pool, seconds, step)
 
+    async def latency(self, seconds: float) -> dict[int, float]:
+        """The 50th and 99th percentiles, in ms, from the intended time of publishing to receipt."""
+        requests = dict(self.request.next() for _ in range(int(LATENCY_RATE * seconds)))
+        self.receiver.arrivals.clear()
+        intended = await at_rate(self.pool, LATENCY_RATE, list(requests.values()))
+        await self.receiver.wait_for(len(requests))
+        due = dict(zip(requests, intended, strict=True))
+        delays = [1000 * (at - due[serial]) for (_, serial), at in self.receiver.arrivals.items()]
+        percentiles = statistics.quantiles(delays, n=100, method="inclusive")
+        return {rank: percentiles[rank - 1] for rank in (50, 99)}
+
     def rate(self, measure: str, since: float) -> Figure:
         """Arrivals a second. The last 1% must arrive too, but a straggler is not throughput."""
         times = [moment for moment in self.receiver.arrivals.values() if moment > since]
@@ -147,12 +158,7 @@ async def backlog(system: System, plan: Plan) -> AsyncIterator[Figure]:
 
 async def latency(system: System, plan: Plan) -> AsyncIterator[Figure]:
     async with flow(system, plan) as events:
-        requests = dict(events.request.next() for _ in range(int(LATENCY_RATE * plan.seconds)))
-        intended = await at_rate(events.pool, LATENCY_RATE, list(requests.values()))
-        await events.receiver.wait_for(len(requests))
-    due = dict(zip(requests, intended, strict=True))
-    delays = [1000 * (at - due[serial]) for (_, serial), at in events.receiver.arrivals.items()]
-    percentiles = statistics.quantiles(delays, n=100, method="inclusive")
-    for rank in (50, 99):
+        percentiles = await events.latency(plan.seconds)
+    for rank, delay in percentiles.items():
         measure = f"Publish to receipt at {LATENCY_RATE} events/s, p{rank}, ms"
-        yield Figure(measure, percentiles[rank - 1], more_is_better=False)
+        yield Figure(measure, delay, more_is_better=False)

@@ -35,7 +35,6 @@ class Service(msgspec.Struct, forbid_unknown_fields=True):
 
     url: str
     key: str = ""
-    project: str = ""
     pid_files: list[str] = []
     before: str = ""
     after: str = ""

@@ -1,11 +1,8 @@
 """The systems that the benchmark starts itself. All have VIGIL's routes and signature."""
 
-import os
-import shutil
 import sys
-import tempfile
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +10,7 @@ from benchmarks.harness import signatures
 from benchmarks.harness.api import connect, each
 from benchmarks.harness.events import DATA, EVENT
 from benchmarks.harness.load import Request
-from benchmarks.harness.processes import LOOPBACK, BenchmarkError, free_port, spawn
+from benchmarks.harness.processes import LOOPBACK, free_port, spawn
 from benchmarks.harness.receiver import Receiver
 from benchmarks.harness.server import Server, scratch_database, serve
 from benchmarks.systems.base import System
@@ -44,8 +41,8 @@ class VigilRoutes(System):
         async with self.subscribed(receiver, count, **({"tls": {"ca": ca}} if ca else {})):
             yield self.api.request("POST", "/events", {"event": EVENT, "data": DATA})
 
-    def batch(self, size: int, data: object = DATA) -> Request:
-        return self.api.request("POST", "/events", [{"event": EVENT, "data": data}] * size)
+    def batch(self, size: int) -> Request:
+        return self.api.request("POST", "/events", [{"event": EVENT, "data": DATA}] * size)
 
 
 @dataclass
@@ -58,8 +55,8 @@ class Vigil(VigilRoutes):
 
 
 @asynccontextmanager
-async def on_sqlite() -> AsyncIterator[System]:
-    async with serve() as server:
+async def on_sqlite(python: str = sys.executable) -> AsyncIterator[System]:
+    async with serve(python=python) as server:
         yield Vigil.of(server, [])
 
 
@@ -78,37 +75,7 @@ async def on_postgres(url: str, database_pids: list[int], nodes: int) -> AsyncIt
 @asynccontextmanager
 async def relay() -> AsyncIterator[System]:
     port = free_port()
-    async with spawn(sys.executable, "-m", "benchmarks.baselines.relay", str(port)) as child:
+    async with spawn(sys.executable, "-m", "benchmarks.systems.relay", str(port)) as child:
         await child.listening(port)
         async with connect(f"http://{LOOPBACK}:{port}", "unused") as api:
             yield VigilRoutes(api, [api.url], [child.pid])
-
-
-@asynccontextmanager
-async def celery() -> AsyncIterator[System]:
-    if not shutil.which("redis-server"):
-        raise BenchmarkError("the celery baseline needs redis-server on the PATH")
-    async with AsyncExitStack() as stack:
-        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="vigil-bench-"))
-        redis_port = free_port()
-        durable = ["--appendonly", "yes", "--appendfsync", "always", "--save", "", "--dir", folder]
-        redis = await stack.enter_async_context(
-            spawn("redis-server", "--bind", LOOPBACK, "--port", str(redis_port), *durable)
-        )
-        await redis.listening(redis_port)
-
-        env = {"CELERY_BROKER_URL": f"redis://{LOOPBACK}:{redis_port}"}
-        port = free_port()
-        work = (
-            f"celery -A benchmarks.baselines.celery_worker worker -c {os.cpu_count()} "
-            "--without-gossip --without-mingle --without-heartbeat"
-        )
-        accept = f"uvicorn benchmarks.baselines.celery_api:app --port {port} --no-access-log"
-        accept += " --timeout-keep-alive 300"
-        worker, web = [
-            await stack.enter_async_context(spawn(sys.executable, "-m", *command.split(), env=env))
-            for command in (work, accept)
-        ]
-        await web.listening(port)
-        api = await stack.enter_async_context(connect(f"http://{LOOPBACK}:{port}", "unused"))
-        yield VigilRoutes(api, [api.url], [redis.pid, worker.pid, web.pid])

@@ -7,7 +7,6 @@ private CA from their environment, not per webhook.
 import secrets
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
 
 from benchmarks.harness import signatures
 from benchmarks.harness.api import connect, each
@@ -17,12 +16,7 @@ from benchmarks.harness.receiver import Receiver
 from benchmarks.systems.base import Service, System
 
 
-@dataclass
-class Peer(System):
-    project: str
-
-
-class Svix(Peer):
+class Svix(System):
     @asynccontextmanager
     async def webhooks(
         self, receiver: Receiver, count: int, ca: str | None = None
@@ -41,36 +35,7 @@ class Svix(Peer):
         yield self.api.request("POST", f"{path}/msg?with_content=false", message)
 
 
-class Convoy(Peer):
-    @asynccontextmanager
-    async def webhooks(
-        self, receiver: Receiver, count: int, ca: str | None = None
-    ) -> AsyncIterator[Request]:
-        path = f"/api/v1/projects/{self.project}"
-        owner = secrets.token_hex(8)
-
-        async def add(index: int) -> str:
-            name, secret = f"{owner}-{index}", secrets.token_hex(16)
-            wanted = {"name": name, "url": receiver.url(index), "secret": secret}
-            wanted |= {"owner_id": owner}
-            made = await self.api.call(
-                "POST", f"{path}/endpoints", {**wanted, "advanced_signatures": True}
-            )
-            endpoint: str = made["data"]["uid"]
-            subscription = {"name": name, "endpoint_id": endpoint}
-            await self.api.call("POST", f"{path}/subscriptions", subscription)
-            receiver.expect(index, signatures.convoy(secret))
-            return endpoint
-
-        endpoints = await each(map(add, range(count)))
-        event = {"event_type": EVENT, "data": DATA}
-        if count == 1:
-            yield self.api.request("POST", f"{path}/events", {**event, "endpoint_id": endpoints[0]})
-        else:
-            yield self.api.request("POST", f"{path}/events/fanout", {**event, "owner_id": owner})
-
-
-class Outpost(Peer):
+class Outpost(System):
     @asynccontextmanager
     async def webhooks(
         self, receiver: Receiver, count: int, ca: str | None = None
@@ -88,14 +53,10 @@ class Outpost(Peer):
         yield self.api.request("POST", "/api/v1/publish", event)
 
 
-PEERS: dict[str, type[Svix | Convoy | Outpost]] = {
-    "svix": Svix,
-    "convoy": Convoy,
-    "outpost": Outpost,
-}
+PEERS: dict[str, type[Svix | Outpost]] = {"svix": Svix, "outpost": Outpost}
 
 
 @asynccontextmanager
 async def reach(name: str, service: Service, pids: list[int]) -> AsyncIterator[System]:
     async with connect(service.url, service.key) as api:
-        yield PEERS[name](api, [api.url], pids, service.project)
+        yield PEERS[name](api, [api.url], pids)

@@ -1,11 +1,7 @@
 """The benchmark's figures are only as good as its receiver's refusal to count the wrong thing."""
 
-import pytest
-
-pytest.importorskip("httptools")
-pytest.importorskip("psutil")
-
 import aiohttp
+import pytest
 
 from benchmarks.harness import signatures
 from benchmarks.harness.events import BLANK, Numbered

@@ -5,14 +5,17 @@ import gc
 import secrets
 import ssl
 import sys
+import time
+import uuid
 from dataclasses import dataclass
+from datetime import UTC, datetime
 
 import aiohttp
 import msgspec
 import uvloop
 from aiohttp import web
 
-from benchmarks.baselines import envelope
+from vigil import sign
 
 SENDERS = 64
 
@@ -49,8 +52,15 @@ class Relay:
     async def keep_sending(self, session: aiohttp.ClientSession) -> None:
         while True:
             webhook, event, data = await self.waiting.get()
-            delivery, body = envelope.wrap(event, data)
-            headers = envelope.headers(webhook.secret, event, delivery, body)
+            delivery = str(uuid.uuid4())
+            envelope = {"id": delivery, "event": event, "org": "default"}
+            body = msgspec.json.encode({**envelope, "created_at": datetime.now(UTC), "data": data})
+            headers = {
+                "Content-Type": "application/json",
+                "X-VIGIL-Event": event,
+                "X-VIGIL-Delivery": delivery,
+                "X-VIGIL-Signature": sign(webhook.secret, body, int(time.time())),
+            }
             async with session.post(
                 webhook.url, data=body, headers=headers, ssl=webhook.tls
             ) as reply:

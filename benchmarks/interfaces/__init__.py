@@ -1,1 +1,0 @@
-"""Times every way into VIGIL that `benchmarks.pages` leaves out."""
