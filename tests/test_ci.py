@@ -1,4 +1,4 @@
-"""Which skips CI allows, tried by running pytest on a copy of the repository's own set-up."""
+"""What a contributor meets in `.ci/run`: which tests may skip, and what needs root."""
 
 import os
 import shutil
@@ -8,6 +8,7 @@ import sys
 import pytest
 
 from tests.support.outside import DEFAULTS
+from tests.support.postgres import UNPRIVILEGED
 
 SAMPLE = """
 import pytest
@@ -29,6 +30,7 @@ def test_tool():
 
 @pytest.fixture
 def run_sample(pytestconfig, tmp_path):
+    """Runs the sample tests under a copy of the repository's own set-up."""
     tests = tmp_path / "clone/tests"
     shutil.copytree(pytestconfig.rootpath / "tests/support", tests / "support")
     shutil.copy(pytestconfig.rootpath / "tests/conftest.py", tests)
@@ -61,3 +63,13 @@ def test_outside_ci_any_test_may_skip_and_a_variable_says_where_data_is(run_samp
     output = run_sample(CI="", WEBHOOK_CONTRACT=str(tmp_path / "elsewhere.txt"))
     assert "test_contract PASSED" in output
     assert "test_tool SKIPPED" in output
+
+
+def test_without_root_the_script_stops_at_once_and_says_what_to_run(pytestconfig):
+    script = (pytestconfig.rootpath / ".ci/run").read_text()
+    # It runs outside the checkout, so that it cannot start this suite again.
+    options = {"cwd": "/", "env": {"PATH": os.defpath}, "capture_output": True, "text": True}
+    done = subprocess.run(["bash", "-c", script], **options, **UNPRIVILEGED)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr.startswith(".ci/run needs root")
+    assert "make lint test" in done.stderr
