@@ -4,7 +4,7 @@ import ssl
 import pytest
 import trustme
 
-from tests.support.stub_gate import ALLOWED, HANG, refusing_url, stub_gate
+from tests.support.stub_gate import ALLOWED, HANG, refusing_url, stub_gate, too_many
 from vigil.client import AsyncGate
 from vigil.client.api import Api, segment
 from vigil.client.errors import ApiError, Unreachable
@@ -30,6 +30,31 @@ def test_an_error_keeps_the_servers_words():
     with stub_gate(reply) as server, pytest.raises(ApiError, match=r"^already decided$") as caught:
         Api(server.url, "key").post("/actions/1/review")
     assert (caught.value.status, caught.value.code) == (409, "conflict")
+
+
+@pytest.mark.parametrize("secure", [False, True])
+def test_a_429_is_repeated_even_if_it_came_before_the_body_was_read(secure, monkeypatch, tmp_path):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "ca.pem"))
+    body = b"x" * 2**24  # more than the sockets' buffers take
+    with stub_gate((200, {}), unread=[too_many(0)], tls=tls if secure else None) as server:
+        assert Api(server.url, "key").post("/events", body) == {}
+    assert [len(each.body) for each in server.requests] == [len(body)]
+
+
+def test_a_429_is_repeated_only_within_the_time_limit():
+    with stub_gate(too_many(0)) as server, pytest.raises(ApiError, match="its share") as caught:
+        Api(server.url, "key", timeout=1).get("/agents")
+    assert (caught.value.status, caught.value.code) == (429, "too_many_requests")
+    assert 2 <= len(server.requests) <= 4
+
+
+def test_a_503_is_not_repeated_since_the_request_may_have_taken_effect():
+    with stub_gate((503, b"", {"Retry-After": 0})) as server, pytest.raises(ApiError):
+        Api(server.url, "key").post("/events")
+    assert len(server.requests) == 1
 
 
 def test_a_redirect_is_not_followed():

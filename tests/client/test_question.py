@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from tests.support.stub_gate import ALLOWED, HELD
 from vigil.client.calls import LONGEST_PROMPT, call_context
-from vigil.client.errors import Unreachable
+from vigil.client.errors import ApiError, Unreachable
 from vigil.client.question import ANSWER_TIME, Question
 
 PASS, HOLD = (json.dumps(body).encode() for _, body in (ALLOWED, HELD))
@@ -37,6 +37,31 @@ def test_a_server_that_will_not_wait_is_not_asked_in_a_spin():
         question.request()
         decision = question.answered(HOLD)
     assert (clock.now, decision.waiting) == (1, True)
+
+
+@pytest.mark.parametrize(("timeout", "limit"), [(0, ANSWER_TIME), (100, 100)])
+def test_a_429_is_waited_out_with_jitter_until_the_time_is_up(timeout, limit):
+    question, clock = ask(timeout)
+    pauses = []
+    with pytest.raises(ApiError, match="its share"):
+        while True:
+            question.failed(ApiError("slow down", 429, retry_after=1))
+            pauses.append(question.pause())
+            clock.now += pauses[-1]
+    assert limit - 1.25 <= clock.now < limit
+    assert 0.999 < min(pauses) < max(pauses) < 1.251
+
+
+def test_a_503_is_repeated_when_it_says():
+    question, _ = ask(100)
+    question.failed(ApiError("starting", 503, retry_after=4))
+    assert 4 <= question.pause() <= 5
+
+
+def test_a_wait_that_was_turned_away_is_asked_once_more_at_the_deadline():
+    question, _ = ask(3)
+    assert question.answered(HOLD, retry_after=60) is None
+    assert question.pause() == 3
 
 
 def test_a_refusal_is_false():

@@ -3,6 +3,7 @@
 import json
 import socket
 import threading
+import time
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from types import SimpleNamespace
@@ -14,6 +15,11 @@ HELD = (200, {"action_id": 1, "allowed": False, "gate_status": "hold", "review":
 AGENT_KEY = (200, {"scopes": ["agent"], "agent_id": "bot"})
 
 
+def too_many(retry_after):
+    error = {"code": "too_many_requests", "message": "too many requests in flight"}
+    return 429, {"error": error}, {"Retry-After": retry_after}
+
+
 @contextmanager
 def refusing_url():
     """A URL whose port is reserved, so that nothing else listens on it."""
@@ -23,13 +29,15 @@ def refusing_url():
 
 
 @contextmanager
-def stub_gate(*replies, tls=None):
+def stub_gate(*replies, tls=None, key=AGENT_KEY, unread=()):
     """Give the replies in turn, the last for ever.
 
     A reply is `(status, body[, headers])`, HANG, DROP, or a function from the request to one.
+    The `unread` replies come first, each before the request's body is read, and then a hang-up.
     """
     stub = SimpleNamespace(requests=[], connections=[], asked=threading.Event())
     ended = threading.Event()
+    unread = list(unread)
 
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
@@ -41,15 +49,19 @@ def stub_gate(*replies, tls=None):
 
         def choose(self, body):
             if self.path == "/keys/self":
-                return AGENT_KEY
+                return key
             request = SimpleNamespace(path=self.path, headers=self.headers, body=body)
+            request.time = time.monotonic()
             stub.requests.append(request)
             stub.asked.set()
             reply = replies[min(len(stub.requests), len(replies)) - 1]
             return reply(request) if callable(reply) else reply
 
         def answer(self):
-            reply = self.choose(self.rfile.read(int(self.headers.get("Content-Length", 0))))
+            if unread and self.command == "POST":
+                reply, self.close_connection = unread.pop(0), True
+            else:
+                reply = self.choose(self.rfile.read(int(self.headers.get("Content-Length", 0))))
             if reply == HANG:
                 ended.wait()
             if reply in (HANG, DROP):

@@ -2,13 +2,17 @@
 
 import json
 import select
+import time
 from collections.abc import Iterator, Mapping
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
+from ssl import SSLEOFError
 from typing import Any, Self
 from urllib.parse import quote, urlencode
 
 from vigil.client.address import Address
 from vigil.client.errors import ApiError, Unreachable
+from vigil.client.patience import TOO_MANY_REQUESTS, pause_or_give_up
+from vigil.client.reply import Reply, accept
 
 LARGEST_PAGE = 1000
 
@@ -81,15 +85,38 @@ class Api:
         headers: Mapping[str, str] | None = None,
         timeout: float | None = None,
     ) -> bytes:
-        """Send `body`, bytes as they are and all else as JSON, and return a 2xx reply's body."""
+        """Send `body`, bytes as they are and all else as JSON, and return a 2xx reply's body.
+
+        A 429 means that nothing happened, so the request is repeated for up to `timeout` seconds.
+        """
         if given := {name: value for name, value in (query or {}).items() if value is not None}:
             path += "?" + urlencode(given, errors="surrogateescape")
         payload = body if body is None or isinstance(body, bytes) else json.dumps(body).encode()
-        all_headers = {**self.address.headers, **(headers or {})}
+        timeout = timeout or self.timeout
+        deadline = time.monotonic() + timeout
+        while True:
+            try:
+                return self.send_once(method, path, payload, headers or {}, timeout).body
+            except ApiError as error:
+                if error.status != TOO_MANY_REQUESTS:
+                    raise
+                time.sleep(pause_or_give_up(error, deadline - time.monotonic()))
+
+    def send_once(
+        self, method: str, path: str, body: bytes | None, headers: Mapping[str, str], timeout: float
+    ) -> Reply:
+        all_headers = {**self.address.headers, **headers}
         connection = None
+        sent_whole = True
         try:
-            connection = self._connection(timeout or self.timeout)
-            connection.request(method, self.address.prefix + path, payload, all_headers)
+            connection = self._connection(timeout)
+            if not connection.sock:
+                connection.connect()
+            try:
+                connection.request(method, self.address.prefix + path, body, all_headers)
+            except (ConnectionError, SSLEOFError):
+                # A server may refuse and hang up before it has read the body. Its answer says why.
+                sent_whole = False
             response = connection.getresponse()
             reply = response.read()
         except BaseException as error:
@@ -98,11 +125,12 @@ class Api:
             if isinstance(error, OSError | HTTPException | UnicodeError):
                 raise Unreachable.because(self.url, error) from error
             raise
+        # After these answers the server may hang up unannounced, just as the next request leaves.
+        if not sent_whole or response.status in (408, TOO_MANY_REQUESTS):
+            connection.close()
         if connection.sock:
             self._idle.append(connection)
-        if not 200 <= response.status < 300:
-            raise ApiError.from_reply(self.url, response.status, reply)
-        return reply
+        return accept(self.url, response.status, reply, response.getheader("Retry-After", ""))
 
     def _connection(self, timeout: float) -> HTTPConnection:
         while True:

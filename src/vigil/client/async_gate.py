@@ -11,9 +11,10 @@ import aiohttp
 
 from vigil.client.address import Address
 from vigil.client.decision import Blocked, Decision
-from vigil.client.errors import ApiError, Unreachable
+from vigil.client.errors import Unreachable
 from vigil.client.guarded import Guarded, check_tool_name
 from vigil.client.question import DEFAULT_TIMEOUT, KEY_VARIABLE, Question
+from vigil.client.reply import Reply, accept
 from vigil.errors import Refusal
 
 P = ParamSpec("P")
@@ -59,7 +60,7 @@ class AsyncGate:
                 except Refusal as error:
                     question.failed(error)
                     continue
-                if (decision := question.answered(reply)) is not None:
+                if (decision := question.answered(*reply)) is not None:
                     return decision
 
     async def require(
@@ -102,7 +103,7 @@ class AsyncGate:
             timeout=aiohttp.ClientTimeout(),
         )
 
-    async def _ask(self, session: aiohttp.ClientSession, question: Question) -> bytes:
+    async def _ask(self, session: aiohttp.ClientSession, question: Question) -> Reply:
         url = self.address.url
         body, seconds = question.request()
         try:
@@ -118,9 +119,7 @@ class AsyncGate:
                 reply = await response.read()
         except (aiohttp.ClientError, OSError) as error:
             raise Unreachable.because(url, error) from error
-        if not 200 <= response.status < 300:
-            raise ApiError.from_reply(url, response.status, reply)
-        return reply
+        return accept(url, response.status, reply, response.headers.get("Retry-After", ""))
 
     async def __aenter__(self) -> Self:
         self._session = self._open()

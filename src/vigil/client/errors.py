@@ -19,16 +19,26 @@ class Unreachable(Unavailable):
 class ApiError(Refusal):
     """The server answered with an error, or with something that VIGIL would not send."""
 
-    def __init__(self, message: str, status: int = 502, code: str = "bad_answer") -> None:
+    def __init__(
+        self,
+        message: str,
+        status: int = 502,
+        code: str = "bad_answer",
+        retry_after: float | None = None,
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.code = code
+        self.retry_after = retry_after
 
     @classmethod
-    def from_reply(cls, url: str, status: int, body: bytes) -> "ApiError":
+    def from_reply(
+        cls, url: str, status: int, body: bytes, retry_after: float | None
+    ) -> "ApiError":
         try:
             error = json.loads(body)["error"]
-            return cls(str(error["message"]), status, str(error["code"]))
+            return cls(str(error["message"]), status, str(error["code"]), retry_after)
         except (ValueError, LookupError, TypeError):
             what = "a redirect, which is never followed" if 300 <= status < 400 else "not VIGIL's"
-            return cls(f"{url} answered {status} ({what}). Check VIGIL_URL and the server", status)
+            message = f"{url} answered {status} ({what}). Check VIGIL_URL and the server"
+            return cls(message, status, retry_after=retry_after)

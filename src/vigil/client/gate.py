@@ -48,13 +48,11 @@ class Gate:
             time.sleep(question.pause())
             body, seconds = question.request()
             try:
-                reply = self.api.request(
-                    "POST", "/actions", body, headers=question.headers, timeout=seconds
-                )
+                reply = self.api.send_once("POST", "/actions", body, question.headers, seconds)
             except Refusal as error:
                 question.failed(error)
                 continue
-            if (decision := question.answered(reply)) is not None:
+            if (decision := question.answered(*reply)) is not None:
                 return decision
 
     def require(

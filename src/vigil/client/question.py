@@ -8,6 +8,7 @@ from typing import Any
 
 from vigil.client.decision import Decision
 from vigil.client.errors import ApiError
+from vigil.client.patience import SHORTEST_PAUSE, TOO_MANY_REQUESTS, pause_for, pause_or_give_up
 from vigil.errors import Invalid, Refusal, TooLarge
 
 KEY_VARIABLE = "VIGIL_AGENT_KEY"
@@ -16,9 +17,8 @@ LONGEST_WAIT = 45.0  # under the server's 60 s, and the 60 s after which proxies
 ANSWER_TIME = 10.0  # what the server gets on top of any wait
 LARGEST_BODY = 2 * 1024 * 1024
 
-_SHORTEST_WAIT = 0.25
 _PAUSES = (0.05, 0.25, 1.0)
-_WORTH_REPEATING = (502, 503, 504)
+_WORTH_REPEATING = (408, 502, 503, 504)
 # A value that contains itself ends in a RecursionError, so the slower search for one is off.
 _to_json = json.JSONEncoder(
     ensure_ascii=False, allow_nan=False, check_circular=False, separators=(",", ":")
@@ -39,6 +39,8 @@ class Question:
     ) -> None:
         self._clock = clock
         self._deadline = clock() + timeout
+        # A caller who will not wait for a reviewer still waits a while for a busy server.
+        self._busy_deadline = clock() + max(timeout, ANSWER_TIME)
         self._held = False
         self._failures = 0
         self._not_before = 0.0
@@ -68,11 +70,11 @@ class Question:
         wait = min(max(left, 0), LONGEST_WAIT) if self._held else 0
         if wait:
             # A server that is stopping answers a wait at once, and must not be asked in a spin.
-            self._not_before = min(self._clock() + _SHORTEST_WAIT, self._deadline)
+            self._not_before = min(self._clock() + SHORTEST_PAUSE, self._deadline)
         body = b'%b,"wait":%.3f}' % (self._action[:-1], wait) if wait else self._action
         return body, max(min(wait, left) + ANSWER_TIME, 0.001)
 
-    def answered(self, reply: bytes) -> Decision | None:
+    def answered(self, reply: bytes, retry_after: float | None = None) -> Decision | None:
         """The final decision, or None to ask again."""
         try:
             answer = json.loads(reply)
@@ -83,12 +85,21 @@ class Question:
         decision = Decision._make(answer.get(field) for field in Decision._fields)
         self._failures = 0
         self._held = decision.waiting and self._clock() < self._deadline
+        if retry_after is not None:  # the key has too many waits open, so this one did not wait
+            self._not_before = min(self._clock() + pause_for(retry_after), self._deadline)
         return None if self._held else decision
 
     def failed(self, error: Refusal) -> None:
         """Raises `error` unless it is worth asking again."""
+        if isinstance(error, ApiError) and error.status == TOO_MANY_REQUESTS:
+            self._failures = 0
+            pause = pause_or_give_up(error, self._busy_deadline - self._clock())
+            self._not_before = self._clock() + pause
+            return
         self._failures += 1
         pause = _PAUSES[min(self._failures, len(_PAUSES)) - 1]
+        if isinstance(error, ApiError) and error.retry_after is not None:
+            pause = pause_for(error.retry_after)
         left = self._deadline - self._clock() - pause
         # A hold outlives a restart of the server, so its wait does too.
         again = (self._held and left > 0) or (self._failures < len(_PAUSES) and left > -ANSWER_TIME)

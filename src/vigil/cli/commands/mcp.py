@@ -38,6 +38,7 @@ def command(name: str | None, timeout: str, server: tuple[str, ...]) -> None:
 
     from vigil.adapters.keys import refuse_operator_key, require_one_agents_key
     from vigil.client import AsyncGate, Gate
+    from vigil.client.patience import TOO_MANY_REQUESTS
 
     seconds = parse_duration(timeout, "--timeout") / SECOND
     refuse_operator_key()
@@ -47,7 +48,7 @@ def command(name: str | None, timeout: str, server: tuple[str, ...]) -> None:
         try:
             require_one_agents_key(gate.api)
         except Refusal as refusal:
-            if refusal.status < 500:
+            if refusal.status < 500 and refusal.status != TOO_MANY_REQUESTS:
                 raise
             # Clients do not restart a server that exits, and the gate checks the key on each call.
             say(f"Warning: every call is refused until VIGIL answers: {refusal}", err=True)
