@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from vigil.errors import Conflict, Unavailable
 from vigil.ledger.store import lock
 
@@ -50,3 +52,23 @@ def test_the_line_of_waiting_work_is_bounded(vigil):
             return await asyncio.gather(*accepted)
 
     assert vigil.call(submit) == list(range(32))
+
+
+def test_urgent_writes_pass_a_full_line(vigil):
+    db, order = vigil.services.db, []
+
+    def note(_tx, _org, items):
+        order.extend(items)
+        return items
+
+    async def submit():
+        writes = [db.write_grouped(note, 1, "flood", size=2**21) for _ in range(32)]
+        with pytest.raises(Unavailable, match="overloaded"):
+            db.write_grouped(note, 1, "one too many")
+        writes.append(db.write_grouped(note, 1, "collapse", urgent=True))
+        writes.append(db.write_urgent(note, 1, ["revoke"]))
+        await asyncio.gather(*writes, db.probe())
+
+    vigil.call(submit)
+
+    assert order == ["collapse", "revoke", *["flood"] * 32]

@@ -109,12 +109,17 @@ async def _probe(cluster, node):
     ]
 
 
-async def _expect_refusals(cluster):
+async def _expect_refusals(cluster, healthy=False):
+    """A node is `healthy` while it has a reserve for urgent writes."""
     with cluster.watch.writes_are_impossible():
         for node in cluster.nodes:
             key = cluster.journals[0].admin_key
             published = await cluster.client.once(key, "POST", "/events", _ALERT, node=node)
-            for answer in [published, *await _probe(cluster, node)]:
+            health, *calls = await _probe(cluster, node)
+            if healthy:
+                warned = health.status == 200 and "nearly full" in health.body.get("warning", "")
+                cluster.report.expect(warned, Promise.FAILS_CLOSED, "/healthz", *health[:2])
+            for answer in [published, *calls] if healthy else [published, health, *calls]:
                 cluster.report.expect(answer.status == 503, Promise.FAILS_CLOSED, *answer[:2])
         await asyncio.sleep(0.3)
 
@@ -166,7 +171,7 @@ async def _fill_disk(cluster, leaving):
 
     await cluster.watch.until(felt, "a full disk to be noticed")
     if postgres is None:
-        await _expect_refusals(cluster)
+        await _expect_refusals(cluster, healthy=leaving > 0)
     else:  # it can still write wherever a page has room
         await asyncio.sleep(1)
     await asyncio.to_thread(make_room, cluster.folder)

@@ -11,7 +11,7 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 from vigil.db.engine import Connection
 from vigil.db.store import Store
 from vigil.db.tx import Tx
-from vigil.db.writer import STUCK_SECONDS, Writer
+from vigil.db.writer import JOB_BYTES, STUCK_SECONDS, Operation, Writer
 from vigil.errors import Unavailable
 
 P = ParamSpec("P")
@@ -20,6 +20,8 @@ Item = TypeVar("Item")
 
 _READERS = 4
 _ROOM_CHECK_SECONDS = 0.05
+_COPIES_ON_DISK = 2  # a write goes into SQLite's log, and from there into the database
+_LARGE_WRITE_BYTES = 2 * 2**20
 
 
 class Database:
@@ -31,7 +33,9 @@ class Database:
         self._readers: LifoQueue[Connection] = LifoQueue()
         for _ in range(_READERS):
             self._readers.put(store.engine.connect())
+        self._room = 0.0
         self._room_until = 0.0
+        self._probe: asyncio.Future[None] | None = None
 
     async def read(
         self, use_case: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs
@@ -56,10 +60,15 @@ class Database:
         self, use_case: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> Awaitable[T]:
         """Runs in a transaction of its own, and returns once that is on disk."""
-        self._check_room()
-        return self._writer.submit(
-            lambda tx, _org, _items: [use_case(tx, *args, **kwargs)], 0, None, 0, alone=True
-        )
+        self._claim_room(0)
+        return self._writer.submit(_alone(use_case, *args, **kwargs), 0, None, alone=True)
+
+    def write_urgent(
+        self, use_case: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> Awaitable[T]:
+        """A small `write` that goes first, even under overload or on a nearly full disk."""
+        operation = _alone(use_case, *args, **kwargs)
+        return self._writer.submit(operation, 0, None, alone=True, urgent=True)
 
     def write_grouped(
         self,
@@ -68,20 +77,37 @@ class Database:
         item: Item,
         *,
         size: int = 0,
+        urgent: bool = False,
         may_use_reserve: bool = False,
     ) -> Awaitable[T]:
-        """Shares a commit, and the operation's statements, with whatever else is waiting."""
-        if not may_use_reserve:
-            self._check_room()
-        return self._writer.submit(operation, org_id, item, size, alone=False)
+        """Shares a commit, and the operation's statements, with whatever else is waiting.
+
+        `urgent` is as in `write_urgent`. With `may_use_reserve`, a write keeps its place in the
+        line, but is still taken on a nearly full disk.
+        """
+        if not (urgent or may_use_reserve):
+            self._claim_room(size)
+        return self._writer.submit(operation, org_id, item, size=size, urgent=urgent)
+
+    @property
+    def nearly_full(self) -> bool:
+        """Whether the disk is so full that writes are refused, the large ones first."""
+        try:
+            return self._room_left() < _COPIES_ON_DISK * _LARGE_WRITE_BYTES
+        except Unavailable:
+            return False
 
     def listen(self, kind: type[T], listener: Callable[[T], None]) -> None:
         """`listener` runs on the event loop, in commit order, before the commit's answers."""
         self._listeners[kind].append(listener)
 
     async def probe(self) -> None:
-        """Raises `Unavailable` unless a write reaches the disk."""
-        await self.write_grouped(_touch, 0, None)
+        """Raises `Unavailable` unless a write reaches the disk. Callers share one write."""
+        if self._probe is None or self._probe.done():
+            self._probe = self._writer.submit(_touch, 0, None, urgent=True)
+            # Every caller may have left by the time that it fails.
+            self._probe.add_done_callback(asyncio.Future.exception)
+        await asyncio.shield(self._probe)
 
     async def close(self) -> None:
         await self._writer.close()
@@ -93,10 +119,24 @@ class Database:
         for listener in self._listeners[type(notice)]:
             listener(notice)
 
-    def _check_room(self) -> None:
+    def _claim_room(self, size: int) -> None:
+        needed = _COPIES_ON_DISK * (size + JOB_BYTES)
+        if self._room_left() < needed:
+            raise Unavailable("the server's disk is nearly full; free some space")
+        self._room -= needed
+
+    def _room_left(self) -> float:
+        """Counts accepted writes as made, so that a flood cannot take the disk's reserve."""
         if time.monotonic() > self._room_until:
-            self.store.engine.check_room()
+            self._room = self.store.engine.room() - _COPIES_ON_DISK * self._writer.waiting_bytes
             self._room_until = time.monotonic() + _ROOM_CHECK_SECONDS
+        return self._room
+
+
+def _alone(
+    use_case: Callable[Concatenate[Tx, P], object], *args: P.args, **kwargs: P.kwargs
+) -> Operation:
+    return lambda tx, _org_id, _items: [use_case(tx, *args, **kwargs)]
 
 
 def _touch(tx: Tx, _org_id: int, probes: list[None]) -> list[None]:

@@ -70,5 +70,5 @@ class Engine(Protocol):
     def connect(self) -> Connection:
         """The database is first reached by `begin`."""
 
-    def check_room(self) -> None:
-        """Raises `Unavailable` when the disk is too full to take on more."""
+    def room(self) -> float:
+        """How many bytes ordinary writes may still take. The rest of the disk is a reserve."""

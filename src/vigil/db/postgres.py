@@ -1,5 +1,6 @@
 """The many-node engine. It keeps no session state, so PgBouncer's transaction mode works."""
 
+import math
 import re
 from collections.abc import Sequence
 from functools import lru_cache
@@ -65,8 +66,8 @@ class Postgres:
     def connect(self) -> "PostgresConnection":
         return PostgresConnection(self.conninfo, self._clock)
 
-    def check_room(self) -> None:
-        """PostgreSQL reports a full disk itself."""
+    def room(self) -> float:
+        return math.inf  # PostgreSQL reports a full disk itself
 
 
 class PostgresConnection:

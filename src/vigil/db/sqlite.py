@@ -19,7 +19,7 @@ from vigil.times import Clock
 
 DATABASE_FILE = "vigil.db"
 
-# Kept free so that what is already accepted can still be sent and recorded.
+# Kept free for urgent writes, and so that accepted events can still be sent and recorded.
 _RESERVED_BYTES = 32 * 2**20
 _MOST_ROWS = 256
 _BUSY_MS = 5000
@@ -58,9 +58,11 @@ class Sqlite:
     def connect(self) -> "SqliteConnection":
         return SqliteConnection(self.path, self._clock)
 
-    def check_room(self) -> None:
-        if shutil.disk_usage(self.path).free < _RESERVED_BYTES:
-            raise Unavailable("the server's disk is nearly full; free some space")
+    def room(self) -> float:
+        try:
+            return shutil.disk_usage(self.path).free - _RESERVED_BYTES
+        except OSError as error:
+            raise Unavailable("the database's file is missing", error) from None
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:

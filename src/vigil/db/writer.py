@@ -22,7 +22,7 @@ T = TypeVar("T")
 Operation = Callable[[Tx, int, list[Any]], Sequence[Any]]
 
 _MOST_WAITING_BYTES = 64 * 2**20
-_JOB_BYTES = 4096
+JOB_BYTES = 4096
 _LARGEST_GROUP = 512
 STUCK_SECONDS = 15
 _SMALL_LOAD = 8
@@ -53,21 +53,29 @@ class Writer:
         self._connection = store.engine.connect()
         self._thread = ThreadPoolExecutor(1, "vigil-writer")
         self._loop = asyncio.get_running_loop()
+        self._urgent: deque[Job] = deque()
         self._grouped: deque[Job] = deque()
         self._alone: deque[Job] = deque()
-        self._waiting_bytes = 0
+        self.waiting_bytes = 0
         self._last_sync_seconds = 0.0
         self._draining: asyncio.Task[None] | None = None
 
     def submit(
-        self, operation: Operation, org_id: int, item: Any, size: int, *, alone: bool
+        self,
+        operation: Operation,
+        org_id: int,
+        item: Any,
+        *,
+        size: int = 0,
+        alone: bool = False,
+        urgent: bool = False,
     ) -> asyncio.Future[Any]:
         """Cancelling the future withdraws the work, unless its transaction has begun."""
-        if self._waiting_bytes > _MOST_WAITING_BYTES:
+        if self.waiting_bytes > _MOST_WAITING_BYTES and not urgent:
             raise Unavailable("the server is overloaded; try again shortly")
-        job = Job(operation, org_id, item, size + _JOB_BYTES, self._loop.create_future())
-        self._waiting_bytes += job.size
-        (self._alone if alone else self._grouped).append(job)
+        job = Job(operation, org_id, item, size + JOB_BYTES, self._loop.create_future())
+        self.waiting_bytes += job.size
+        (self._urgent if urgent else self._alone if alone else self._grouped).append(job)
         if self._draining is None:
             self._draining = self._loop.create_task(self._drain())
         return job.answer
@@ -80,7 +88,9 @@ class Writer:
 
     async def _drain(self) -> None:
         try:
-            while self._grouped or self._alone:
+            while self._urgent or self._grouped or self._alone:
+                for job in self._take(self._urgent, _LARGEST_GROUP):
+                    await self._commit([job])
                 group = self._take(self._grouped, _LARGEST_GROUP)
                 # A second thread would fight the loop for the interpreter at every statement, so
                 # where statements do not wait on a network, only the sync is handed to it.
@@ -94,7 +104,7 @@ class Writer:
 
     def _take(self, line: deque[Job], most: int) -> list[Job]:
         jobs = [line.popleft() for _ in range(min(most, len(line)))]
-        self._waiting_bytes -= sum(job.size for job in jobs)
+        self.waiting_bytes -= sum(job.size for job in jobs)
         return jobs
 
     async def _commit(self, jobs: list[Job], *, on_loop: bool = False) -> None:
@@ -134,7 +144,10 @@ class Writer:
             self._watchdog.cancel()
 
     def _give_up(self, jobs: list[Job]) -> None:
-        _fail([*jobs, *self._grouped, *self._alone], Unavailable("the database is stuck"))
+        _fail(
+            [*jobs, *self._urgent, *self._grouped, *self._alone],
+            Unavailable("the database is stuck"),
+        )
         self._watchdog = self._loop.call_later(1, self._give_up, jobs)
 
     def _apply_and_finish(self, jobs: list[Job]) -> _Applied:
@@ -173,7 +186,7 @@ class Writer:
             elif not job.answer.done():
                 job.answer.set_result(result)
         self._grouped.extendleft(reversed(applied.left))
-        self._waiting_bytes += sum(job.size for job in applied.left)
+        self.waiting_bytes += sum(job.size for job in applied.left)
 
 
 def _fail(jobs: list[Job], error: Exception) -> None:
