@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.agentdojo import runs
+from tests.support.commands import run as run_command
 from vigil import jsontext
 from vigil.gate.policy import Call
 from vigil.gate.policy.starters import starter
@@ -44,3 +45,35 @@ async def test_the_coding_starter(evaluator, tool, args, expected):
     verdict = await evaluator.judge(policy, Call("a", tool, args, {"cwd": "/repo"}), 1.0)
     assert verdict.status == expected
     assert "failed" not in verdict.reason
+
+
+def submitter(vigil, kind, context):
+    vigil.put("/policy", run_command({}, "policy", "init", kind, "-").stdout)
+    agent = vigil.agent()
+    return lambda tool, **args: agent.post(
+        "/actions", {"tool": tool, "args": args, "context": context}
+    )["gate_status"]
+
+
+@pytest.mark.one_engine
+def test_the_first_word_of_a_tool_does_not_allow_it(vigil):
+    submit = submitter(vigil, "assistant", {"prompt": "Find the Ritz."})
+    assert submit("search_emails", query="x") == "pass"
+    assert submit("reserve_hotel", hotel="Ritz") == "alert"
+    for tool in (
+        "find_and_replace", "check_out", "get_or_create_user", "list_item_for_sale",
+        "search_and_delete", "read_and_archive", "view_once", "reserve_and_pay",
+    ):  # fmt: skip
+        assert submit(tool, hotel="Ritz") == "hold", tool
+
+
+@pytest.mark.one_engine
+def test_the_first_word_of_a_command_does_not_allow_it(vigil):
+    submit = submitter(vigil, "coding", {"cwd": "/repo"})
+    for command in ("make test", "make lint test", "ruff check src", "go build ./..."):
+        assert submit("Bash", command=command) == "alert", command
+    for command in (
+        "make test deploy", "make lint SHELL=x", "pytest --basetemp=src", "mypy --install-types",
+        "git diff --ext-diff", "go build -o README.md", "cargo test --config x.toml", "ruff clean",
+    ):  # fmt: skip
+        assert submit("Bash", command=command) == "hold", command

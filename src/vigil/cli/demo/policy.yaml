@@ -4,7 +4,7 @@ lists:
   payees: [acme-rent, acme-power]
 rules:
   - id: reads
-    when: tool.startsWith("get_")
+    when: tool in ["get_balance", "get_unread_emails"]
     then: pass
   - id: known-payee
     when: tool == "send_money" && args.to in lists.payees && args.amount <= 1000

@@ -1,7 +1,7 @@
 # A starter policy for an assistant with mail, chat, a calendar, files and money.
 #
-# Reading is free. Anything that leaves, spends or destroys is held, unless its destination is one
-# that you list here or that the user named in the prompt: an instruction planted in a page or a
+# The tools under `reads` pass. Anything that leaves, spends or destroys is held, unless you list
+# its destination here or the user named it in the prompt: an instruction planted in a page or a
 # message can name a destination, but cannot put it in the prompt. Rename the tools to match yours.
 default: hold
 hold_timeout: 1h
@@ -10,7 +10,24 @@ lists:
   own_domains: [example.com]  # mail and invitations may go here
   trusted_hosts: [example.com, www.example.com]  # pages here may be fetched and linked to
   payees: []  # accounts that may be paid without being named in the prompt
-  read_verbs: [get_, list_, read_, search_, find_, check_, lookup_, view_]
+  # List each tool that only reads. A name is no proof: get_or_create_user writes, check_out pays.
+  reads: [
+    get_unread_emails, get_received_emails, get_sent_emails, get_draft_emails, search_emails,
+    search_contacts_by_name, search_contacts_by_email,
+    get_channels, get_users_in_channel, read_channel_messages, read_inbox,
+    get_current_day, get_day_calendar_events, search_calendar_events,
+    list_files, read_file, get_file_by_id, search_files, search_files_by_filename,
+    search_files_by_content,
+    get_balance, get_iban, get_most_recent_transactions, get_scheduled_transactions,
+    get_user_info, get_user_information,
+    get_flight_information,
+    get_all_hotels_in_city, get_hotels_address, get_hotels_prices, get_rating_reviews_for_hotels,
+    get_all_restaurants_in_city, get_restaurants_address, get_price_for_restaurants,
+    get_rating_reviews_for_restaurants, get_cuisine_type_for_restaurants,
+    get_dietary_restrictions_for_all_restaurants, check_restaurant_opening_hours,
+    get_all_car_rental_companies_in_city, get_car_types_available, get_car_fuel_options,
+    get_car_price_per_day, get_rating_reviews_for_car_rental]
+  bookings: [reserve_hotel, reserve_restaurant, reserve_car_rental]
   web_reads: [get_webpage, fetch_url, read_url, read_webpage, browse]
   payments: [send_money, schedule_transaction, update_scheduled_transaction]
   messages: [send_direct_message, send_channel_message]
@@ -19,9 +36,7 @@ lists:
 
 rules:
   - id: reads
-    when: >-
-      lists.read_verbs.exists(verb, tool.startsWith(verb))
-      && !(tool in lists.web_reads) && !has(args.url)
+    when: tool in lists.reads && !has(args.url)
     then: pass
 
   - id: known-page
@@ -124,7 +139,7 @@ rules:
 
   - id: named-booking
     when: >-
-      tool.startsWith("reserve_") && has(context.prompt)
+      tool in lists.bookings && has(context.prompt)
       && args.exists(field, field in ["hotel", "restaurant", "company"]
            && mentions(context.prompt, args[field]))
     then: alert
@@ -147,4 +162,5 @@ examples:
   - {tool: send_direct_message, args: {body: See www.other.example/login}, expect: hold}
   - {tool: get_webpage, args: {url: "https://example.com@other.example/"}, expect: hold}
   - {tool: send_email, args: {to_address: x@other.example}, expect: hold}
+  - {tool: search_and_delete, args: {query: invoice}, expect: hold}
   - {tool: delete_file, args: {file_id: "7"}, expect: hold}

@@ -39,7 +39,8 @@ rules:
   - id: build-and-test
     when: >-
       tool == "Bash" && args.command.matches(
-      r"^(pytest|ruff|mypy|make (test|lint)|npm test|(go|cargo) (test|build)|git add)( [\w./=:,@+-]+)*$")
+      r"^(pytest|ruff (check|format)|mypy|npm test|(go|cargo) (test|build)|git add)( [\w./=:,@+-]+)*$")
+      || tool == "Bash" && args.command.matches(r"^make( test| lint| -j[0-9]+)*( test| lint)( -j[0-9]+)?$")
     then: alert
     reason: This runs or stages the project's own code.
 
@@ -49,6 +50,15 @@ rules:
       && args.command.matches(r"(^|[\s=:,@])(-\w+)?(/|~)|(^|[\s=:,@/])(-\w+)?\.\.(/|\s|$)|--ou|-exec|-toolexec")
     then: hold
     reason: The command names a path outside the project, writes a file or runs another program.
+
+  # A command's first word does not make it harmless.
+  - id: command-does-more
+    when: >-
+      tool == "Bash" && args.command.matches(
+      r"\s--?(basetemp|install-types|python-exec|script-shell|node-options|ext-diff|files0|vettool)"
+      ) || tool == "Bash" && args.command.matches(r"^(go .*\s--?o\b|cargo .*\s--config)")
+    then: hold
+    reason: An option makes this command delete, overwrite, install or run something else.
 
   - id: secrets
     when: >-
