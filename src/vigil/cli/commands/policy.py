@@ -113,7 +113,7 @@ def show(digest: str | None, as_json: bool) -> None:
 
 @command.command()
 @policy_file
-@click.option("--calls", type=click.File("rb"), help="Replay this JSONL file, without a server.")
+@click.option("--calls", type=click.File("rb"), help="Replay this JSON or JSONL file, offline.")
 @click.option("--agent", help="Replay only this agent's recorded actions.")
 @click.option(
     "--limit",
@@ -137,8 +137,11 @@ def test(
     """
     import asyncio
 
-    from vigil.gate.policy.replay import read_calls, replay
+    from vigil.gate.policy.call_files import read_calls
+    from vigil.gate.policy.replay import replay
 
+    if calls and agent:
+        raise click.UsageError("--agent chooses among recorded actions; leave it out with --calls")
     policy = _load(file)
     records = read_calls(calls) if calls else _recorded(agent, limit)
     report = asyncio.run(replay(policy, records))
@@ -149,6 +152,10 @@ def test(
     print_table(report["changes"], {**columns, "First": "first"}, as_json=False, empty="No change.")
     totals = ", ".join(f"{count} {status}" for status, count in report["verdicts"].items())
     say(f"Replayed {report['calls']} ({totals or 'nothing'}); {report['changed']} would change.")
+    if report["uncompared"]:
+        say(
+            f"Not compared: {report['uncompared']} with no gate_status to say what they got before."
+        )
     if report["skipped"]:
         say(f"Skipped {report['skipped']}: arguments erased, or not decided by the policy.")
 

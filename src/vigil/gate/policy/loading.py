@@ -26,10 +26,13 @@ class Loader:
         self._data: Any = None
 
     def steps(self) -> Generator[None, None, Policy]:
+        from vigil.gate.policy.source import refuse_json_comments
+
         # JSON is not quite YAML, which refuses surrogate pairs and folds U+2028.
         with suppress(Refusal):
             self._data = jsontext.parse(self._text.encode())
         if self._data is None:
+            refuse_json_comments(self._text)
             self._data = yield from self._reader.read()
         else:
             with suppress(Invalid):

@@ -1,13 +1,13 @@
 """What a policy would have made of earlier calls."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import Annotated, Any
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from vigil import jsontext
-from vigil.errors import Invalid, Refusal
+from vigil.errors import Invalid
 from vigil.gate.policy.evaluator import Evaluator
 from vigil.gate.policy.model import STRICTNESS, Call, Status
 from vigil.gate.policy.rules import Policy
@@ -21,32 +21,15 @@ class _Record(Struct):
     context: dict[str, Any] | None = None
     agent_id: str = "example"
     gate_status: Status | None = None
-    bii_before: float | None = None
+    bii_before: Annotated[float, Meta(ge=0, le=1)] | None = None
     action_id: int | None = None
     rule: str | None = None
-
-
-def read_calls(lines: Iterable[bytes]) -> Records:
-    """One call a line, or one run: a `prompt` and its `calls`."""
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        try:
-            record = jsontext.parse(line)
-        except Refusal as error:
-            raise Invalid(f"line {number}: {error}") from None
-        if isinstance(record, dict) and isinstance(record.get("calls"), list):
-            shared = {"context": {"prompt": record["prompt"]}} if "prompt" in record else {}
-            for call in record["calls"]:
-                yield f"line {number}", shared | call if isinstance(call, dict) else call
-        else:
-            yield f"line {number}", record
 
 
 async def replay(policy: Policy, records: Records) -> dict[str, Any]:
     verdicts: Counter[Status] = Counter()
     changes: dict[tuple[object, ...], dict[str, Any]] = {}
-    skipped = 0
+    skipped = uncompared = 0
     evaluator = Evaluator()
     try:
         for place, data in records:
@@ -58,6 +41,7 @@ async def replay(policy: Policy, records: Records) -> dict[str, Any]:
             bii = 1.0 if record.bii_before is None else record.bii_before
             verdict = await evaluator.judge(policy, call, bii)
             verdicts[verdict.status] += 1
+            uncompared += record.gate_status is None
             if verdict.status != record.gate_status:
                 kind = {"tool": call.tool, "was": record.gate_status}
                 kind |= {"now": verdict.status, "rule": verdict.rule}
@@ -69,6 +53,7 @@ async def replay(policy: Policy, records: Records) -> dict[str, Any]:
         "policy_digest": policy.digest,
         "calls": verdicts.total(),
         "skipped": skipped,
+        "uncompared": uncompared,
         "changed": sum(change["calls"] for change in changes.values() if change["was"]),
         "verdicts": {status: verdicts[status] for status in STRICTNESS if verdicts[status]},
         "changes": sorted(changes.values(), key=lambda change: -change["calls"]),

@@ -27,6 +27,19 @@ _LOOK_ALIKE = re.compile(
     "^[\u2018\u2019\u201c\u201d\u201e]|^[\xa0\u2000-\u200f\u2060\ufeff]"
     "|[\xa0\u2000-\u200f\u2060\ufeff]$"
 )
+_COMMENT = re.compile(r"(?:^|\s)(?://|/\*)(?:\s|$)")
+_STARTS_AS_JSON = re.compile(r'\s*(?:\{\s*"|(?:\{\s*)?/[/*])')
+_STRING_OR_COMMENT = re.compile(r""""(?:\\.|[^"\\])*+"?|'[^']*+'?|#.*|(?<![:\w/*.])(/[/*])""")
+
+
+def refuse_json_comments(text: str) -> None:
+    """YAML would take a `//` comment in JSON for a part of the next key or value."""
+    for token in _STRING_OR_COMMENT.finditer(text) if _STARTS_AS_JSON.match(text) else ():
+        if token[1]:
+            line = text.count("\n", 0, token.start()) + 1
+            raise Invalid(
+                f"line {line}: JSON has no {token[1]} comments; remove it, or use YAML's #"
+            )
 
 
 class Reader:
@@ -90,6 +103,8 @@ class Reader:
         self._count(event, 1, len(getattr(event, "value", "")))
         if isinstance(event, yaml.ScalarEvent):
             value = _scalar(event)
+            if place[:1] == ("lists",) and not event.style:
+                _check_unquoted_item(event)
         elif isinstance(event, yaml.SequenceStartEvent):
             value = []
             while not isinstance(item := next(self._events), yaml.SequenceEndEvent):
@@ -138,6 +153,14 @@ def _scalar(event: yaml.ScalarEvent) -> Any:
     if number := _NUMBER.fullmatch(text):
         return Decimal(text) if any(number.groups()) else int(text)
     return text
+
+
+def _check_unquoted_item(event: Any) -> None:
+    """Refuses the slips that would merge an item with other text, so that it never matches."""
+    if _COMMENT.search(event.value):
+        raise _refusal(event, "a comment starts with #; if this is none, quote the value")
+    if event.start_mark.line != event.end_mark.line:
+        raise _refusal(event, "this item runs on into the next line; check commas and indentation")
 
 
 def _refusal(event: Any, message: str) -> Invalid:
