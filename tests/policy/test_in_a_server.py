@@ -3,7 +3,7 @@ import pytest
 pytestmark = pytest.mark.one_engine
 
 
-def test_a_call_that_kills_its_worker_is_held_and_the_next_is_judged(vigil):
+def test_a_call_that_kills_its_worker_is_denied_and_the_next_is_judged(vigil):
     growing = "[args.s]" + ".map(a, a + a + a + a + a + a + a + a)" * 7 + ".size() == 1"
     rules = [
         {"id": "growing", "when": f'tool == "grow" && {growing}', "then": "pass"},
@@ -12,7 +12,7 @@ def test_a_call_that_kills_its_worker_is_held_and_the_next_is_judged(vigil):
     vigil.put("/policy", {"default": "deny", "rules": rules})
     agent, args = vigil.agent(), {"s": "x" * 500_000}
     killed = agent.post("/actions", {"tool": "grow", "args": args})
-    assert killed["gate_status"] == "hold"
+    assert killed["gate_status"] == "deny"
     assert "too costly" in killed["reason"]
     assert agent.post("/actions", {"tool": "read", "args": args})["allowed"]
 

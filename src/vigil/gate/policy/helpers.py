@@ -6,6 +6,7 @@ from collections.abc import Callable
 from ipaddress import IPv4Address, IPv6Address
 from typing import Any
 
+from vigil.gate.policy import conversions
 from vigil.gate.policy.values import Unjudgeable
 
 _DRIVE = re.compile(r"[A-Za-z]:(?=[/\\])")
@@ -21,8 +22,8 @@ _WORD = re.compile(r"[^\s<>\"'`()\[\]{},;|*]+")
 _LINK_START = re.compile(r"(?<![a-z0-9+])(?:[a-z][a-z0-9+]{1,15}://|www\.)", re.IGNORECASE)
 _LINK_END = re.compile(r"[\s<>\"`]|\Z")
 _BARE_LINK = re.compile(r"(?:[\w-]++\.)++[^\W\d_]{2,}+(?::[0-9]++)?[/?]")
-_JOINED_BEFORE = re.compile(r"(?:\w|[@/]|\w[.+:-])\Z")
-_JOINED_AFTER = re.compile(r"\w|@|[.+:-]\w")
+_JOINED_BEFORE = re.compile(r"(?:[\w@/\u0300-\u036f]|\w[.+:-])\Z")
+_JOINED_AFTER = re.compile(r"[\w@\u0300-\u036f]|[.+:-]\w")  # an accent is part of its word
 _NESTED_SCHEME = re.compile(r"[a-z]://\Z")
 
 
@@ -133,6 +134,9 @@ def mentions(text: object, value: object) -> bool:
 
 # Each with the numbers of arguments that it takes.
 HELPERS: dict[str, tuple[Callable[..., Any], tuple[int, ...]]] = {
+    "double": (conversions.double, (1,)),
+    "duration": (conversions.duration, (1,)),
+    "getMilliseconds": (conversions.milliseconds, (1,)),
     "host": (host, (1,)),
     "links": (links, (1,)),
     "lower": (lower, (1,)),
@@ -140,5 +144,15 @@ HELPERS: dict[str, tuple[Callable[..., Any], tuple[int, ...]]] = {
     "normpath": (normpath, (1, 2)),
     "size": (len, (1,)),  # the library's own counts a string's bytes
     "strings": (strings, (1,)),
+    "timestamp": (conversions.timestamp, (1,)),
     "within": (within, (2,)),
+}
+
+# The functions that look for one text in another, and so fail on a look-alike.
+TEXT_TESTS: dict[str, Callable[[str, str], bool]] = {
+    "contains": str.__contains__,
+    "endsWith": str.endswith,
+    "mentions": mentions,
+    "startsWith": str.startswith,
+    "within": within,
 }

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 
+from vigil.gate.policy.lookalikes import NO_WORDS, plain_pattern
 from vigil.gate.policy.tool_names import underscored_pattern
 
 
@@ -22,6 +23,15 @@ class Pattern:
         self.text = text
         self.size: int = compiled.programsize
         self.search: Callable[[bytes], object] = compiled.search
+
+    @cached_property
+    def plain(self) -> "Pattern | None":
+        """This pattern for plain text, or None if it does not look for words."""
+        try:
+            pattern = self if self.text.isascii() else Pattern(plain_pattern(self.text))
+        except ValueError:
+            return None
+        return None if pattern.search(NO_WORDS.encode()) else pattern
 
     @cached_property
     def underscored(self) -> "Pattern":

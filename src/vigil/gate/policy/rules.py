@@ -77,7 +77,8 @@ class Policy:
             except Mistake as mistake:
                 raise Mistake(str(mistake), "rules", at, "when") from None
             self._guards_read_agent |= guard is not None and _names(guard, "agent_id")
-            on_failure: Status = "deny" if rule.then in ("deny", "collapse") else "hold"
+            mildest: Status = "deny" if rule.then in ("deny", "collapse") else "hold"
+            on_failure = max(mildest, self.fields.default, key=STRICTNESS.__getitem__)
             self._rules.append(_Compiled(rule, guards, rests, on_failure))
         self._rules.sort(key=lambda compiled: -STRICTNESS[compiled.rule.then])
         self.reads_bii = "bii" in translator.variables_read
@@ -158,8 +159,8 @@ class Policy:
             reason = f"{tool}: rule {rule.id} matched. {rule.reason}".rstrip()
             return Verdict(rule.then, rule.id, reason)
         cause = (
-            "a field is missing, a value has an unexpected type or form, or the result is not a "
-            "boolean"
+            "a field is missing, a value has an unexpected type or form, a text differs from the "
+            "policy's only in spacing or look-alike characters, or the result is not a boolean"
             if complete
             else "it is too costly on this call"
         )

@@ -7,18 +7,18 @@ callbacks mean that only the values which a rule reaches are ever converted.
 
 from collections.abc import Callable
 from decimal import Decimal
-from functools import cached_property
+from functools import cached_property, partial
 from time import perf_counter, thread_time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from vigil.gate.policy.helpers import HELPERS
+from vigil.gate.policy.conversions import in_range, negatable, printable
+from vigil.gate.policy.helpers import HELPERS, TEXT_TESTS
+from vigil.gate.policy.lookalikes import plain, plain_value
 from vigil.gate.policy.patterns import Pattern, computed_pattern
 from vigil.gate.policy.tool_names import MCP_PREFIX, canonical_tool, underscored
 from vigil.gate.policy.values import (
-    TEXT_TESTS,
-    Members,
+    Listed,
     Unjudgeable,
-    canonical_tools,
     contained,
     equal,
     exact_number,
@@ -54,10 +54,11 @@ class Runtime:
     def __init__(self, lists: dict[str, list[Any]]) -> None:
         self.lists = lists
         self.paths: list[Path] = []
-        self.sets: list[Members] = []
+        self.sets: list[Listed] = []
         self.patterns: dict[str, Pattern] = {}
         self.exhausted = self._ran = False
         self._variables: dict[str, Any] = {}
+        self._plain_texts: dict[str, str] = {}
         self._allowance = BRIEF
         self._wall_deadline = self._cpu_deadline = self._heaviest = self._room = 0.0
 
@@ -72,7 +73,11 @@ class Runtime:
             "_listed": self._listed,
             "_matches": self._matches,
             "_tool_test": self._tool_test,
-            "_canonical": self._metered(canonical_tools),
+            "_text_test": self._text_test,
+            "_among": self._metered(lambda value, *listed: Listed(*listed).include(value)),
+            "_in_range": in_range,
+            "_negatable": negatable,
+            "_printable": self._metered(printable),
             "_tick": self._tick,
             "_equal": self._metered(equal),
             "_in": self._metered(contained),
@@ -84,6 +89,7 @@ class Runtime:
     def begin(self, variables: dict[str, Any], allowance: Allowance) -> None:
         variables["lists"] = self.lists
         self._variables = variables
+        self._plain_texts.clear()
         self._allowance = allowance
         self._wall_deadline = perf_counter() + allowance.seconds
         self._cpu_deadline = thread_time() + allowance.seconds
@@ -167,7 +173,11 @@ class Runtime:
         container = self._follow(self.paths[path])
         if type(container) is not dict or type(key) is not str:
             raise Unjudgeable
-        return key in container
+        if key in container:
+            return True
+        if plain_value(key) in container:
+            raise Unjudgeable
+        return False
 
     def _items_at(self, path: int) -> Any:
         container = self._follow(self.paths[path])
@@ -178,9 +188,32 @@ class Runtime:
     def _listed(self, value: object, members: int) -> bool:
         return self.sets[members].include(value)
 
+    def _text_test(self, test: str, text: str, part: str) -> bool:
+        """Runs a test such as `contains`, and fails if only a look-alike makes it false."""
+        if self._matches(text, part) if test == "matches" else TEXT_TESTS[test](text, part):
+            return True
+        if text.isascii() and part.isascii():
+            return False
+        text = self._plain(text)
+        if test == "matches":
+            pattern = self._pattern(part, text).plain
+            alike = pattern and pattern.search(text.encode())
+        else:
+            part = self._plain(part)
+            alike = any(map(str.isalnum, part)) and TEXT_TESTS[test](text, part)
+        if alike:
+            raise Unjudgeable
+        return False
+
+    def _plain(self, text: str) -> str:
+        self._tick()
+        if text not in self._plain_texts:
+            self._plain_texts[text] = plain(text)
+        return self._plain_texts[text]
+
     def _tool_test(self, test: str, name: str, part: str, widen: bool) -> bool:
         """Tests a tool's name in both spellings. `widen` also tries the part with underscores."""
-        holds = self._matches if test == "matches" else TEXT_TESTS[test]
+        holds = partial(self._text_test, test)
         canonical = canonical_tool(name)
         if holds(name, part) or (canonical != name and holds(canonical, part)):
             return True
@@ -192,7 +225,7 @@ class Runtime:
             search = self._pattern(part, canonical).underscored.search
             here, everywhere = (search(each.encode()) is not None for each in names)
         else:
-            here, everywhere = (TEXT_TESTS[test](each, underscored(part)) for each in names)
+            here, everywhere = (TEXT_TESTS[test](each, underscored(plain(part))) for each in names)
         return here and not everywhere
 
     def _matches(self, text: str, source: str) -> bool:

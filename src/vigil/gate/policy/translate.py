@@ -4,22 +4,23 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from math import inf
 
-from vigil.gate.policy.helpers import HELPERS
+from vigil.gate.policy.helpers import HELPERS, TEXT_TESTS
 from vigil.gate.policy.model import Mistake
 from vigil.gate.policy.patterns import Pattern
 from vigil.gate.policy.runtime import Path, Program, Runtime
 from vigil.gate.policy.syntax import Node, literal_value
-from vigil.gate.policy.values import TEXT_TESTS, Members, canonical_tools
+from vigil.gate.policy.values import Listed
 
 MAX_PATTERNS = 500
 
 VARIABLES = ("agent_id", "tool", "args", "context", "bii", "lists")
 _TYPES = ("bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint")
 _MACROS = {"all": (3,), "exists": (3,), "exists_one": (3,), "filter": (3,), "map": (3, 4)}
-_CONVERSIONS = ("bytes", "double", "duration", "dyn", "int", "string", "timestamp", "type", "uint")
+_CONVERSIONS = ("bytes", "dyn", "int", "string", "type", "uint")
+_TIMES = ("duration", "timestamp")
 _TIME_PARTS = (
-    "Date", "DayOfMonth", "DayOfWeek", "DayOfYear", "FullYear", "Hours", "Milliseconds", "Minutes",
-    "Month", "Seconds",
+    "Date", "DayOfMonth", "DayOfWeek", "DayOfYear", "FullYear", "Hours", "Minutes", "Month",
+    "Seconds",
 )  # fmt: skip
 # How many arguments each takes, a method's receiver included.
 _SHARED = {"matches": (2,)} | {name: counts for name, (_, counts) in HELPERS.items()}
@@ -93,9 +94,8 @@ class Translator:
             return self._call(node, scope, strict)
         if node.kind == "binary" and node.text == "in":
             return self._membership(node.parts[0], node.parts[1], scope)
-        if node.text in ("==", "!=") and any(_is_tool(part, scope) for part in node.parts):
-            sides = ", ".join(f"_canonical({self._as_sent(part, scope)})" for part in node.parts)
-            return f"({'!' * (node.text == '!=')}_equal({sides}))"
+        if node.text in ("==", "!=") and not _always_comparable(*node.parts):
+            return f"({'!' * (node.text == '!=')}{self._equality(*node.parts, scope=scope)})"
         if node.kind == "unary" and strict is not None:
             strict = not strict
         elif node.kind != "chain":
@@ -115,18 +115,32 @@ class Translator:
                 return f"[{', '.join(parts)}]"
             case "map":
                 pairs = zip(parts[::2], parts[1::2], strict=True)
-                return "{" + ", ".join(f"{key}: {value}" for key, value in pairs) + "}"
+                written = "{" + ", ".join(f"{key}: {value}" for key, value in pairs) + "}"
+                keys = {literal_value(key) for key in node.parts[::2]} - {None}
+                if len(keys) == len(parts) // 2:
+                    return written
+                return _provided(f"_size(it) == {len(parts) // 2}", written)  # no key repeats
             case "field":
                 return f"{parts[0]}.{node.text}"
             case "index":
                 return f"{parts[0]}[{parts[1]}]"
+            case "unary" if node.text == "-":
+                return f"(-{_provided('_negatable(it)', parts[0])})"
             case "unary":
                 return f"({node.text}{parts[0]})"
             case "choice":
                 return f"({parts[0]} ? {parts[1]} : {parts[2]})"
-        if node.text in ("==", "!=") and not _always_comparable(*node.parts, scope=scope):
-            return f"({'!' * (node.text == '!=')}_equal({parts[0]}, {parts[1]}))"
-        return "(" + f" {node.text} ".join(parts) + ")"
+        written = "(" + f" {node.text} ".join(parts) + ")"
+        if node.text in ("+", "-") and any(part.text in _TIMES for part in node.walk()):
+            return f"_in_range{written}"
+        return written
+
+    def _equality(self, left: Node, right: Node, *, scope: Scope) -> str:
+        if _is_tool(right, scope) or left.kind == "literal":
+            left, right = right, left
+        if _is_tool(left, scope) or _from_policy(left, scope) or _from_policy(right, scope):
+            return self._membership(left, Node("list", "[", (right,)), scope)
+        return f"_equal({self._write(left, scope)}, {self._write(right, scope)})"
 
     def _as_sent(self, node: Node, scope: Scope) -> str:
         """Writes an operand of a comparison that allows for both spellings of the tool's name."""
@@ -154,19 +168,19 @@ class Translator:
         sets = self.runtime.sets
         if path and len(path) == 1:
             return f"_has({self._path_number(path)}, {written})"
-        spelled = canonical_tools if of_tool else list
-        around = "_canonical({})" if of_tool else "{}"
-        written = around.format(written)
         if path and path[0] == "lists":
             self._path_number(path)
             if (path[1], of_tool) not in self._named_sets:
                 self._named_sets[path[1], of_tool] = len(sets)
-                sets.append(Members(spelled(self.runtime.lists[path[1]])))
+                sets.append(Listed(self.runtime.lists[path[1]], of_tool))
             return f"_listed({written}, {self._named_sets[path[1], of_tool]})"
         if container.kind == "list" and all(part.kind == "literal" for part in container.parts):
-            sets.append(Members(spelled([literal_value(part) for part in container.parts])))
+            sets.append(Listed([literal_value(part) for part in container.parts], of_tool))
             return f"_listed({written}, {len(sets) - 1})"
-        return f"_in({written}, {around.format(self._write(container, scope))})"
+        items = self._write(container, scope)
+        if of_tool or _from_policy(value, scope) or _from_policy(container, scope):
+            return f"_among({written}, {items}, {str(of_tool).lower()})"
+        return f"_in({written}, {items})"
 
     def _call(self, node: Node, scope: Scope, strict: bool | None) -> str:
         name = node.text
@@ -177,10 +191,15 @@ class Translator:
             return self._presence(node.parts[0], scope)
         if name == "matches":
             self._note_patterns(node.parts[1], scope)
-        if name in (*TEXT_TESTS, "matches") and _is_tool(node.parts[0], scope):
+        is_text_test = name in TEXT_TESTS or name == "matches"
+        if is_text_test and _is_tool(node.parts[0], scope):
             tool, part = self._as_sent(node.parts[0], scope), self._write(node.parts[1], scope)
-            return f'_tool_test("{name}", {tool}, {part}, {"true" if strict else "false"})'
+            return f'_tool_test("{name}", {tool}, {part}, {str(bool(strict)).lower()})'
         parts = [self._write(part, scope) for part in node.parts]
+        if is_text_test and any(_from_policy(part, scope) for part in node.parts):
+            return f'_text_test("{name}", {parts[0]}, {parts[1]})'
+        if name == "string":
+            return f"string(_printable({parts[0]}))"
         if name in _SHARED:
             return f"_{name}({', '.join(parts)})"
         if node.kind == "call":
@@ -245,20 +264,23 @@ def _is_tool(node: Node, scope: Scope) -> bool:
     return path_of(node, scope) == ("tool",)
 
 
-def _always_comparable(*sides: Node, scope: Scope) -> bool:
-    """Whether the library's own == cannot meet two different types here."""
-    if any(side.text == "null" and side.kind == "literal" for side in sides):
-        return True
-    return all(_is_text(side, scope) for side in sides) or all(map(_is_type, sides))
-
-
-def _is_text(node: Node, scope: Scope) -> bool:
-    if node.kind in ("call", "method"):
-        return node.text in ("host", "lower", "normpath", "string")
-    return isinstance(literal_value(node), str) or path_of(node, scope) in (
-        ("tool",),
-        ("agent_id",),
+def _from_policy(node: Node, scope: Scope) -> bool:
+    """Whether the policy alone gives the node its value: from literals, lists or loops on them."""
+    sources = [scope.get(each.text, each) for each in node.walk() if each.kind == "name"]
+    return all(
+        each.text == "lists" for source in sources for each in source.walk() if each.kind == "name"
     )
+
+
+def _provided(condition: str, value: str) -> str:
+    """CEL that evaluates the value once, as `it`, and fails unless the condition holds."""
+    return f"[{value}].filter(it, {condition})[0]"
+
+
+def _always_comparable(*sides: Node) -> bool:
+    """Whether the library's own == cannot meet two different types here."""
+    has_null = any(side.text == "null" and side.kind == "literal" for side in sides)
+    return has_null or all(map(_is_type, sides))
 
 
 def _is_type(node: Node) -> bool:

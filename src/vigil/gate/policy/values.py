@@ -1,16 +1,11 @@
 """Values as rules see them. Where CEL would answer wrongly without a word, these raise."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
+from vigil.gate.policy.lookalikes import plain_value
 from vigil.gate.policy.tool_names import canonical_tool
-
-TEXT_TESTS: dict[str, Callable[[str, str], bool]] = {
-    "contains": str.__contains__,
-    "endsWith": str.endswith,
-    "startsWith": str.startswith,
-}
 
 _KINDS: dict[type, type] = {float: int}  # 1 == 1.0 in CEL, but true is no number
 _NULL = type(None)
@@ -77,11 +72,32 @@ def contained(value: object, container: object) -> bool:
     return Members(container).include(value)
 
 
-def canonical_tools(value: Any) -> Any:
-    """A tool's name in its canonical spelling, or a list of them for a list or a map's keys."""
-    if isinstance(value, list | dict):
-        return [canonical_tool(item) if isinstance(item, str) else item for item in value]
-    return canonical_tool(value) if isinstance(value, str) else value
+class Listed:
+    """Values that a policy names, made ready for `in` and `==`. A look-alike of one fails."""
+
+    def __init__(self, items: object, are_tools: bool) -> None:
+        if not isinstance(items, list | dict):
+            raise Unjudgeable
+        self._are_tools = are_tools
+        self._members = Members(map(self._spelled, items))
+        self._looks = {self._look(item) for item in items} - {""}
+
+    def include(self, value: object) -> bool:
+        if self._members.include(self._spelled(value)):
+            return True
+        if self._look(value) in self._looks:
+            raise Unjudgeable
+        return False
+
+    def _spelled(self, value: Any) -> Any:
+        return canonical_tool(value) if self._are_tools and type(value) is str else value
+
+    def _look(self, value: object) -> str:
+        if isinstance(value, dict):
+            value = sorted([self._look(key), self._look(item)] for key, item in value.items())
+        if isinstance(value, list):
+            return "[" + "\0".join(map(self._look, value)) + "]"
+        return self._spelled(plain_value(value)) if isinstance(value, str | int | float) else ""
 
 
 def loop_items(container: object) -> list[Any]:
