@@ -7,7 +7,7 @@ from contextlib import suppress
 import pytest
 
 from vigil.gate.policy import NO_POLICY, Call, workers
-from vigil.gate.policy.native import cel
+from vigil.gate.policy.cel.library import cel
 
 MATCHES, MISSES, FAILS = "alert", "pass", "hold"
 LISTS = {"names": ["a", "b"], "ids": [2**63 + 1, 1]}

@@ -1,5 +1,6 @@
-"""Policies: reading one, and judging a call under it. No database and no HTTP.
+"""Reads a policy (`loading`), and gives its verdict on a call (`rules`, through `evaluator`).
 
+This package may not import the database, the ledger, orgs, webhooks or the server.
 CEL, RE2 and YAML are imported on first use, so a server without rules does not hold them.
 """
 

@@ -1,4 +1,4 @@
-"""A policy's fields: checked, and in the one form that its digest is taken from."""
+"""Checks a policy's fields, and puts them in the one form that its digest is taken from."""
 
 import re
 from collections.abc import Generator
@@ -9,10 +9,10 @@ import msgspec
 from msgspec import Struct
 
 from vigil.errors import Invalid
+from vigil.gate.policy.cel.syntax import tidy
+from vigil.gate.policy.cel.translate import unknown
+from vigil.gate.policy.cel.values import Unjudgeable, exact_number
 from vigil.gate.policy.model import STRICTNESS, Mistake, Status
-from vigil.gate.policy.syntax import tidy
-from vigil.gate.policy.translate import unknown
-from vigil.gate.policy.values import Unjudgeable, exact_number
 from vigil.times import format_duration, parse_duration
 
 MAX_RULES = 1000

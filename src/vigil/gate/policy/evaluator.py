@@ -3,11 +3,11 @@
 import asyncio
 from time import monotonic
 
+from vigil.gate.policy.cel.runtime import BRIEF
 from vigil.gate.policy.document import Example
 from vigil.gate.policy.loading import Loader
 from vigil.gate.policy.model import Call, Mistake, Verdict
 from vigil.gate.policy.rules import Policy
-from vigil.gate.policy.runtime import BRIEF
 from vigil.gate.policy.workers import Workers
 
 _TURN_SECONDS = 0.005

@@ -1,4 +1,4 @@
-"""From a policy's bytes to a compiled policy, in short steps."""
+"""Compiles a policy from its bytes, in short steps so that the event loop can run in between."""
 
 from collections.abc import Generator
 from contextlib import suppress
@@ -13,7 +13,7 @@ from vigil.gate.policy.rules import Policy
 
 class Loader:
     def __init__(self, source: bytes) -> None:
-        from vigil.gate.policy.source import Reader
+        from vigil.gate.policy.yaml_reader import Reader
 
         if len(source) > MAX_BYTES:
             raise Invalid("a policy can be at most 1 MiB")
@@ -26,7 +26,7 @@ class Loader:
         self._data: Any = None
 
     def steps(self) -> Generator[None, None, Policy]:
-        from vigil.gate.policy.source import refuse_json_comments
+        from vigil.gate.policy.yaml_reader import refuse_json_comments
 
         # JSON is not quite YAML, which refuses surrogate pairs and folds U+2028.
         with suppress(Refusal):
@@ -36,10 +36,10 @@ class Loader:
             self._data = yield from self._reader.read()
         else:
             with suppress(Invalid):
-                yield from self._reader.read()  # for the lines
+                yield from self._reader.read()  # Only the line numbers are needed.
         try:
             policy = Policy((yield from check_document(self._data)))
-            if len(policy.document) > MAX_BYTES:  # it could not be loaded again
+            if len(policy.document) > MAX_BYTES:  # The stored form could not be loaded again.
                 raise Mistake("a policy can be at most 1 MiB when written as JSON")
             yield from policy.compile()
         except Mistake as mistake:

@@ -4,7 +4,7 @@ from typing import Any, Literal, get_args
 
 from msgspec import Struct
 
-MAX_BYTES = 1 << 20  # of a policy
+MAX_BYTES = 1 << 20  # A policy can be this large.
 
 Status = Literal["pass", "alert", "hold", "deny", "collapse"]
 STRICTNESS: dict[Status, int] = {status: rank for rank, status in enumerate(get_args(Status))}
@@ -20,7 +20,7 @@ class Call(Struct):
 class Verdict(Struct, frozen=True):
     status: Status
     rule: str | None
-    reason: str  # goes to webhooks and the ledger, so never holds a value from args or context
+    reason: str  # Webhooks and the ledger get this, so it never quotes args or context.
 
 
 class Mistake(Exception):

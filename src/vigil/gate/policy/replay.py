@@ -1,4 +1,4 @@
-"""What a policy would have made of earlier calls."""
+"""Judges earlier calls under a new policy, and reports the verdicts that would change."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -12,7 +12,7 @@ from vigil.gate.policy.evaluator import Evaluator
 from vigil.gate.policy.model import STRICTNESS, Call, Status
 from vigil.gate.policy.rules import Policy
 
-Records = Iterator[tuple[str, Any]]  # where each call is from, and the call
+Records = Iterator[tuple[str, Any]]  # Each call comes with its place, such as "line 3".
 
 
 class _Record(Struct):
@@ -33,8 +33,11 @@ async def replay(policy: Policy, records: Records) -> dict[str, Any]:
     evaluator = Evaluator()
     try:
         for place, data in records:
-            record = _shaped(place, data)
-            if _beyond_the_policy(record):
+            try:
+                record = jsontext.shape(data, _Record)
+            except Invalid as error:
+                raise Invalid(f"{place}: {error}") from None
+            if _cannot_be_replayed(record):
                 skipped += 1
                 continue
             call = Call(record.agent_id, record.tool, record.args or {}, record.context or {})
@@ -60,14 +63,7 @@ async def replay(policy: Policy, records: Records) -> dict[str, Any]:
     }
 
 
-def _shaped(place: str, data: Any) -> _Record:
-    try:
-        return jsontext.shape(data, _Record)
-    except Invalid as error:
-        raise Invalid(f"{place}: {error}") from None
-
-
-def _beyond_the_policy(record: _Record) -> bool:
+def _cannot_be_replayed(record: _Record) -> bool:
     """Whether it is a recorded action whose arguments are erased, or whose agent was collapsed."""
     collapsed = record.gate_status == "collapse" and record.rule is None
     return record.action_id is not None and (record.args is None or collapsed)

@@ -1,8 +1,8 @@
 """A compiled policy, and how it decides.
 
-The strictest outcome wins; among equals, the rule with the strictest `then`, then the earliest.
+The strictest verdict wins; among equals, the rule with the strictest `then`, then the earliest.
 The part of a rule that reads only the tool, the agent and the lists is its guard. Guards are
-evaluated once per tool and agent, so a call pays only for the rules that can match it.
+evaluated once per tool and agent, and the rules that can still match are cached as a plan.
 """
 
 from collections.abc import Generator
@@ -10,29 +10,31 @@ from decimal import Decimal
 from hashlib import sha256
 from typing import NamedTuple
 
+from msgspec.structs import asdict
+
+from vigil.gate.policy.cel.runtime import BRIEF, Allowance, Program, Runtime
+from vigil.gate.policy.cel.syntax import Node, operands, parse
+from vigil.gate.policy.cel.translate import Translator
 from vigil.gate.policy.document import JSON, Document, Rule
 from vigil.gate.policy.model import STRICTNESS, Call, Mistake, Status, Verdict
-from vigil.gate.policy.runtime import BRIEF, Allowance, Program, Runtime
-from vigil.gate.policy.syntax import Node, operands, parse
 from vigil.gate.policy.tool_names import canonical_tool
-from vigil.gate.policy.translate import Translator
 from vigil.times import parse_duration
 
 _PLANNING = BRIEF._replace(seconds=0.02)
 _MAX_PLANS = 4096
-_MAX_NAME = 256  # of a tool or an agent, for its plan to be kept
+_MAX_NAME = 256  # The plan for a tool or an agent with a longer name is not cached.
 _SHOWN_NAME = 128
 
 
 class _Compiled(NamedTuple):
     rule: Rule
-    guard: tuple[Program, ...]  # each of these two has one program or none
+    guard: tuple[Program, ...]  # `guard` and `rest` each hold one program or none.
     rest: tuple[Program, ...]
     on_failure: Status
 
 
 class _Step(NamedTuple):
-    programs: tuple[Program, ...]  # the rule matches if all of them hold
+    programs: tuple[Program, ...]  # The rule matches if all of these are true.
     rank: int
     failure_rank: int
     compiled: _Compiled
@@ -59,7 +61,7 @@ class Policy:
         self._plans: dict[tuple[str, str, str], list[_Step]] = {}
 
     def compile(self) -> Generator[None, None, None]:
-        """Pauses between the pieces of work."""
+        """Compiles the rules, and yields often so that the caller can let other work run."""
         translator = Translator(self._runtime)
         for at, rule in enumerate(self.fields.rules):
             strict = STRICTNESS[rule.then] > min(
@@ -76,7 +78,7 @@ class Policy:
                     translator.check_pattern(translator.unchecked_patterns.pop())
             except Mistake as mistake:
                 raise Mistake(str(mistake), "rules", at, "when") from None
-            self._guards_read_agent |= guard is not None and _names(guard, "agent_id")
+            self._guards_read_agent |= guard is not None and _reads(guard, "agent_id")
             mildest: Status = "deny" if rule.then in ("deny", "collapse") else "hold"
             on_failure = max(mildest, self.fields.default, key=STRICTNESS.__getitem__)
             self._rules.append(_Compiled(rule, guards, rests, on_failure))
@@ -170,22 +172,15 @@ class Policy:
 
 
 def _variables(call: Call, tool: str, bii: float) -> dict[str, object]:
-    return {
-        "agent_id": call.agent_id,
-        "tool": tool,
-        "tool_as_sent": call.tool,
-        "args": call.args,
-        "context": call.context,
-        "bii": float(bii),
-    }
+    return asdict(call) | {"tool": tool, "tool_as_sent": call.tool, "bii": float(bii)}
 
 
-def _names(tree: Node, *variables: str) -> bool:
+def _reads(tree: Node, *variables: str) -> bool:
     return any(node.kind == "name" and node.text in variables for node in tree.walk())
 
 
-def _varies(tree: Node) -> bool:
-    return _names(tree, "args", "context", "bii")
+def _reads_call(tree: Node) -> bool:
+    return _reads(tree, "args", "context", "bii")
 
 
 def _join(sign: str, nodes: list[Node]) -> Node | None:
@@ -194,7 +189,7 @@ def _join(sign: str, nodes: list[Node]) -> Node | None:
 
 def _guard_of(tree: Node) -> Node | None:
     """A condition on the tool and agent alone: where it is false, so is the tree."""
-    if not _varies(tree):
+    if not _reads_call(tree):
         return tree
     if tree.kind != "chain":
         return None
@@ -205,15 +200,15 @@ def _guard_of(tree: Node) -> Node | None:
 
 
 def _split(tree: Node) -> tuple[Node | None, Node | None]:
-    """A guard and a rest, such that `guard && rest` has the tree's outcome.
+    """A guard and a rest, such that `guard && rest` has the tree's value.
 
     This holds with failures too, because in CEL `false && failure` is false in either order.
     """
-    return _guard_of(tree), _join("&&", [part for part in operands(tree, "&&") if _varies(part)])
+    return _guard_of(tree), _join("&&", list(filter(_reads_call, operands(tree, "&&"))))
 
 
 NO_POLICY = Policy(
     Document("hold", "1h", {}, [], []),
     unmatched="no policy is set, so every call is held; set one with `vigil policy push`",
 )
-NO_POLICY.digest = f"sha256:{sha256().hexdigest()}"  # no policy that is set can have it
+NO_POLICY.digest = f"sha256:{sha256().hexdigest()}"  # No real policy can have this digest.

@@ -10,10 +10,10 @@ from contextlib import suppress
 from functools import lru_cache
 
 from vigil import jsontext
+from vigil.gate.policy.cel.runtime import AMPLE
 from vigil.gate.policy.loading import Loader
 from vigil.gate.policy.model import Call
 from vigil.gate.policy.rules import Policy
-from vigil.gate.policy.runtime import AMPLE
 
 MAX_MEMORY = 1 << 30
 

@@ -1,4 +1,4 @@
-"""The policies that `vigil policy init` writes out."""
+"""The policies that `vigil policy init` writes out. This package imports nothing of VIGIL."""
 
 from importlib.resources import files
 

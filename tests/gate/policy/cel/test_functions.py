@@ -1,7 +1,7 @@
 import pytest
 
-from vigil.gate.policy.helpers import host, links, mentions, normpath, within
-from vigil.gate.policy.values import Unjudgeable
+from vigil.gate.policy.cel.functions import host, links, mentions, normpath, within
+from vigil.gate.policy.cel.values import Unjudgeable
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,9 @@
-"""RE2 expressions. The CEL library would compile one anew at each use, for some 300 µs."""
+"""Regular expressions, compiled once. The CEL library would spend 300 µs on that at each use."""
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 
-from vigil.gate.policy.lookalikes import NO_WORDS, plain_pattern
+from vigil.gate.policy.cel.lookalikes import NO_WORDS, plain_pattern
 from vigil.gate.policy.tool_names import underscored_pattern
 
 

@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from math import inf
 
-from vigil.gate.policy.helpers import HELPERS, TEXT_TESTS
+from vigil.gate.policy.cel.functions import FUNCTIONS, TEXT_TESTS
+from vigil.gate.policy.cel.patterns import Pattern
+from vigil.gate.policy.cel.runtime import Path, Program, Runtime
+from vigil.gate.policy.cel.syntax import Node, literal_value
+from vigil.gate.policy.cel.values import Listed
 from vigil.gate.policy.model import Mistake
-from vigil.gate.policy.patterns import Pattern
-from vigil.gate.policy.runtime import Path, Program, Runtime
-from vigil.gate.policy.syntax import Node, literal_value
-from vigil.gate.policy.values import Listed
 
 MAX_PATTERNS = 500
 
@@ -18,21 +18,18 @@ _TYPES = ("bool", "bytes", "double", "int", "list", "map", "null_type", "string"
 _MACROS = {"all": (3,), "exists": (3,), "exists_one": (3,), "filter": (3,), "map": (3, 4)}
 _CONVERSIONS = ("bytes", "dyn", "int", "string", "type", "uint")
 _TIMES = ("duration", "timestamp")
-_TIME_PARTS = (
-    "Date", "DayOfMonth", "DayOfWeek", "DayOfYear", "FullYear", "Hours", "Minutes", "Month",
-    "Seconds",
-)  # fmt: skip
-# How many arguments each takes, a method's receiver included.
-_SHARED = {"matches": (2,)} | {name: counts for name, (_, counts) in HELPERS.items()}
-_FUNCTIONS = _SHARED | dict.fromkeys((*_CONVERSIONS, "has"), (1,))
+_TIME_PARTS = "Date DayOfMonth DayOfWeek DayOfYear FullYear Hours Minutes Month Seconds"
+# These tables give each name's numbers of arguments, with a method's receiver counted.
+_CALLBACKS = {"matches": (2,)} | {name: counts for name, (_, counts) in FUNCTIONS.items()}
+_CALLS = _CALLBACKS | dict.fromkeys((*_CONVERSIONS, "has"), (1,))
 _METHODS = (
-    _SHARED
+    _CALLBACKS
     | _MACROS
     | dict.fromkeys(("contains", "endsWith", "startsWith"), (2,))
-    | {f"get{part}": (1,) for part in _TIME_PARTS}
+    | {f"get{part}": (1,) for part in _TIME_PARTS.split()}
 )
 
-Scope = Mapping[str, Node]  # each loop variable, with what it ranges over
+Scope = Mapping[str, Node]  # A scope maps each loop variable to what it ranges over.
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
@@ -65,7 +62,7 @@ class Translator:
 
     def program(self, tree: Node, strict: bool) -> Program:
         """`strict` says that a match restricts the call, rather than allowing it."""
-        from vigil.gate.policy.native import cel
+        from vigil.gate.policy.cel.library import cel
 
         self._may_grow = False
         source = self._write(tree, {}, strict)
@@ -119,7 +116,7 @@ class Translator:
                 keys = {literal_value(key) for key in node.parts[::2]} - {None}
                 if len(keys) == len(parts) // 2:
                     return written
-                return _provided(f"_size(it) == {len(parts) // 2}", written)  # no key repeats
+                return _provided(f"_size(it) == {len(parts) // 2}", written)  # No key may repeat.
             case "field":
                 return f"{parts[0]}.{node.text}"
             case "index":
@@ -200,7 +197,7 @@ class Translator:
             return f'_text_test("{name}", {parts[0]}, {parts[1]})'
         if name == "string":
             return f"string(_printable({parts[0]}))"
-        if name in _SHARED:
+        if name in _CALLBACKS:
             return f"_{name}({', '.join(parts)})"
         if node.kind == "call":
             return f"{name}({', '.join(parts)})"
@@ -246,7 +243,7 @@ class Translator:
 
 def _check_signature(node: Node) -> None:
     name = node.text
-    known, other = (_METHODS, _FUNCTIONS) if node.kind == "method" else (_FUNCTIONS, _METHODS)
+    known, other = (_METHODS, _CALLS) if node.kind == "method" else (_CALLS, _METHODS)
     if name in other and name not in known:
         form = f"{name}(x)" if node.kind == "method" else f"x.{name}(...)"
         raise Mistake(f"{name} is written {form}")
@@ -284,6 +281,6 @@ def _always_comparable(*sides: Node) -> bool:
 
 
 def _is_type(node: Node) -> bool:
-    return (
-        node.text == "type" if node.kind == "call" else node.kind == "name" and node.text in _TYPES
+    return (node.kind, node.text) == ("call", "type") or (
+        node.kind == "name" and node.text in _TYPES
     )

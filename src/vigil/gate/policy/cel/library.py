@@ -1,4 +1,4 @@
-"""The CEL library's extension module.
+"""Loads the library that evaluates CEL.
 
 `import cel` also imports that package's interactive shell, which takes fifty times as long as the
 extension does, so the extension is loaded alone.
@@ -23,7 +23,7 @@ def _load_extension(name: str) -> ModuleType:
     return sys.modules[name]
 
 
-# It logs every failure of a rule, with text that can quote the call's arguments.
+# The library logs every failure of a rule, with text that can quote the call's arguments.
 logging.getLogger("cel").setLevel(logging.CRITICAL + 1)
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from vigil.gate.policy.values import Unjudgeable, exact_number
+from vigil.gate.policy.cel.values import Unjudgeable, exact_number
 
 _DIGITS = r"(?:[0-9]{1,400}(?:\.[0-9]{0,400})?|\.[0-9]{1,400})"
 _NUMBER = re.compile(rf"[+-]?{_DIGITS}(?:[eE][+-]?[0-9]{{1,4}})?")
@@ -14,7 +14,7 @@ _MICROSECONDS: dict[str, Fraction | int] = {"ns": Fraction(1, 1000), "us": 1, "m
 _MICROSECONDS |= {"s": 10**6, "m": 60 * 10**6, "h": 3600 * 10**6}
 _DURATION_PART = re.compile(rf"({_DIGITS})(ns|us|ms|s|m|h)")
 _DURATION = re.compile(rf"[+-]?(?:0|(?:{_DURATION_PART.pattern}){{1,16}})")
-_LONGEST = timedelta(microseconds=2**63 // 1000)  # CEL counts nanoseconds in 64 bits
+_LONGEST = timedelta(microseconds=2**63 // 1000)  # CEL counts nanoseconds in 64 bits.
 _TIMESTAMP = re.compile(
     r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d{1,6}0{0,3})?(?:Z|[+-]\d\d:[0-5]\d)",
     re.ASCII | re.IGNORECASE,
@@ -36,7 +36,7 @@ def duration(value: Any) -> timedelta:
         raise Unjudgeable
     parts = _DURATION_PART.findall(value)
     length = sum(Fraction(count) * _MICROSECONDS[unit] for count, unit in parts)
-    if length != int(length):  # Python's times stop at microseconds
+    if length != int(length):  # Python's times stop at microseconds.
         raise Unjudgeable
     result: timedelta = in_range(timedelta(microseconds=int(length)))
     return -result if value[0] == "-" else result

@@ -1,4 +1,7 @@
-"""The functions that VIGIL adds to CEL. Each raises on input that it cannot be sure about."""
+"""The functions that rules can call. To add one, write it here and list it in `FUNCTIONS`.
+
+It gets and returns plain values, and raises `Unjudgeable` on input that it cannot be sure about.
+"""
 
 import posixpath
 import re
@@ -6,8 +9,8 @@ from collections.abc import Callable
 from ipaddress import IPv4Address, IPv6Address
 from typing import Any
 
-from vigil.gate.policy import conversions
-from vigil.gate.policy.values import Unjudgeable
+from vigil.gate.policy.cel import conversions
+from vigil.gate.policy.cel.values import Unjudgeable
 
 _DRIVE = re.compile(r"[A-Za-z]:(?=[/\\])")
 _SCHEME = re.compile(r"(?:[a-z][a-z0-9+.-]*:)?//")
@@ -23,7 +26,7 @@ _LINK_START = re.compile(r"(?<![a-z0-9+])(?:[a-z][a-z0-9+]{1,15}://|www\.)", re.
 _LINK_END = re.compile(r"[\s<>\"`]|\Z")
 _BARE_LINK = re.compile(r"(?:[\w-]++\.)++[^\W\d_]{2,}+(?::[0-9]++)?[/?]")
 _JOINED_BEFORE = re.compile(r"(?:[\w@/\u0300-\u036f]|\w[.+:-])\Z")
-_JOINED_AFTER = re.compile(r"[\w@\u0300-\u036f]|[.+:-]\w")  # an accent is part of its word
+_JOINED_AFTER = re.compile(r"[\w@\u0300-\u036f]|[.+:-]\w")  # An accent is part of its word.
 _NESTED_SCHEME = re.compile(r"[a-z]://\Z")
 
 
@@ -40,11 +43,11 @@ def lower(text: object) -> str:
 def normpath(path: object, base: object = "") -> str:
     """Resolves `.`, `..` and repeated slashes as text; a relative path starts from `base`."""
     path, base = _text(path), _text(base)
-    if "\0" in path + base:  # the system would stop reading there
+    if "\0" in path + base:  # The operating system would cut the path off there.
         raise Unjudgeable
     if not path.startswith("~") and not _DRIVE.match(path):
         path = posixpath.join(base, path)
-    # What `..` cannot climb out of: a drive stays, and a home directory's parent is unknown.
+    # `..` cannot leave a drive, and it stays unresolved after `~`, whose parent is unknown.
     if drive := _DRIVE.match(path):
         return drive[0].upper() + normpath(path[2:].replace("\\", "/"))
     if path.startswith("~"):
@@ -85,10 +88,10 @@ def host(address: object) -> str:
         ipv6 = IPv6Address(found["ipv6"])
         return str(ipv6.ipv4_mapped or ipv6)
     name = found["name"]
-    if not scheme and text.startswith(f"{name}:/"):  # `https:/x.example` is no host named https
+    if not scheme and text.startswith(f"{name}:/"):  # `https:/x.example` is not the host https.
         raise Unjudgeable
     if _NUMERIC_LABEL.fullmatch(name.rpartition(".")[2]):
-        return str(IPv4Address(name))  # refuses 127.1, 0x7f000001 and 010.0.0.1
+        return str(IPv4Address(name))  # This refuses 127.1, 0x7f000001 and 010.0.0.1.
     return name
 
 
@@ -132,8 +135,8 @@ def mentions(text: object, value: object) -> bool:
     return False
 
 
-# Each with the numbers of arguments that it takes.
-HELPERS: dict[str, tuple[Callable[..., Any], tuple[int, ...]]] = {
+# Each name has its function and its numbers of arguments. A rule may write f(x, y) or x.f(y).
+FUNCTIONS: dict[str, tuple[Callable[..., Any], tuple[int, ...]]] = {
     "double": (conversions.double, (1,)),
     "duration": (conversions.duration, (1,)),
     "getMilliseconds": (conversions.milliseconds, (1,)),
@@ -142,13 +145,13 @@ HELPERS: dict[str, tuple[Callable[..., Any], tuple[int, ...]]] = {
     "lower": (lower, (1,)),
     "mentions": (mentions, (2,)),
     "normpath": (normpath, (1, 2)),
-    "size": (len, (1,)),  # the library's own counts a string's bytes
+    "size": (len, (1,)),  # The library's own size() counts a string's bytes.
     "strings": (strings, (1,)),
     "timestamp": (conversions.timestamp, (1,)),
     "within": (within, (2,)),
 }
 
-# The functions that look for one text in another, and so fail on a look-alike.
+# These look for one text in another, so the runtime also checks them for look-alikes.
 TEXT_TESTS: dict[str, Callable[[str, str], bool]] = {
     "contains": str.__contains__,
     "endsWith": str.endswith,

@@ -1,8 +1,7 @@
-"""Runs translated rules within an allowance.
+"""Runs translated rules, and stops one that takes too long or reads too large a value.
 
-The library has no cost limit and holds the GIL. But a translated rule calls back here for every
-value that it reads and on every turn of a loop, so this is where it can be stopped. The same
-callbacks mean that only the values which a rule reaches are ever converted.
+A rule calls back here for each value that it reads and on each turn of a loop. The library holds
+the GIL, so these are the only moments at which the rule can be stopped.
 """
 
 from collections.abc import Callable
@@ -11,32 +10,25 @@ from functools import cached_property, partial
 from time import perf_counter, thread_time
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from vigil.gate.policy.conversions import in_range, negatable, printable
-from vigil.gate.policy.helpers import HELPERS, TEXT_TESTS
-from vigil.gate.policy.lookalikes import plain, plain_value
-from vigil.gate.policy.patterns import Pattern, computed_pattern
+from vigil.gate.policy.cel import conversions, values
+from vigil.gate.policy.cel.functions import FUNCTIONS, TEXT_TESTS
+from vigil.gate.policy.cel.lookalikes import plain, plain_value
+from vigil.gate.policy.cel.patterns import Pattern, computed_pattern
+from vigil.gate.policy.cel.values import Listed, Members, Unjudgeable, exact_number, loop_items
 from vigil.gate.policy.tool_names import MCP_PREFIX, canonical_tool, underscored
-from vigil.gate.policy.values import (
-    Listed,
-    Unjudgeable,
-    contained,
-    equal,
-    exact_number,
-    loop_items,
-)
 
 if TYPE_CHECKING:
-    from vigil.gate.policy.native import cel
+    from vigil.gate.policy.cel.library import cel
 
-Path = tuple[str, ...]  # a variable, then the fields to follow
+Path = tuple[str, ...]  # A path is a variable's name, then the fields to follow.
 
-ITEM_WEIGHT = 64  # a character weighs 1
+ITEM_WEIGHT = 64  # An item of a list or a map weighs this much, and a character weighs 1.
 
 
 class Allowance(NamedTuple):
-    seconds: float  # of processor time
-    weight: float  # of one value
-    work: float  # a value's weight times the size of the rule or pattern that takes it
+    seconds: float  # A call may use this much processor time.
+    weight: float  # One value may weigh this much.
+    work: float  # This limits a value's weight times the size of the rule or pattern reading it.
 
 
 BRIEF = Allowance(seconds=0.005, weight=32_768, work=2_000_000)
@@ -45,7 +37,7 @@ AMPLE = Allowance(seconds=2, weight=float("inf"), work=float("inf"))
 
 class Program(NamedTuple):
     code: "cel.Program"
-    size: float  # infinite if the program can build values far larger than those it reads
+    size: float  # This is infinite if the program can build values far larger than it reads.
 
 
 class Runtime:
@@ -60,11 +52,11 @@ class Runtime:
         self._variables: dict[str, Any] = {}
         self._plain_texts: dict[str, str] = {}
         self._allowance = BRIEF
-        self._wall_deadline = self._cpu_deadline = self._heaviest = self._room = 0.0
+        self._wall_deadline = self._cpu_deadline = self._max_weight = self._weight_left = 0.0
 
     @cached_property
     def _context(self) -> "cel.Context":
-        from vigil.gate.policy.native import cel
+        from vigil.gate.policy.cel.library import cel
 
         functions: dict[str, Callable[..., Any]] = {
             "_read": self._read,
@@ -75,14 +67,14 @@ class Runtime:
             "_tool_test": self._tool_test,
             "_text_test": self._text_test,
             "_among": self._metered(lambda value, *listed: Listed(*listed).include(value)),
-            "_in_range": in_range,
-            "_negatable": negatable,
-            "_printable": self._metered(printable),
+            "_in_range": conversions.in_range,
+            "_negatable": conversions.negatable,
+            "_printable": self._metered(conversions.printable),
             "_tick": self._tick,
-            "_equal": self._metered(equal),
-            "_in": self._metered(contained),
+            "_equal": self._metered(values.equal),
+            "_in": self._metered(lambda value, items: Members(items).include(value)),
             "_items": self._metered(loop_items),
-            **{f"_{name}": self._metered(helper) for name, (helper, _) in HELPERS.items()},
+            **{f"_{name}": self._metered(function) for name, (function, _) in FUNCTIONS.items()},
         }
         return cel.Context(functions=functions)
 
@@ -98,17 +90,17 @@ class Runtime:
     def run(self, program: Program) -> bool | None:
         """The program's answer, or None if it failed or gave something other than a boolean."""
         allowance = self._allowance
-        if self._ran and self._late():
+        if self._ran and self._out_of_time():
             self.exhausted = True
             return None
         self._ran = True
         if allowance is AMPLE:
-            self._heaviest = allowance.weight
+            self._max_weight = allowance.weight
         elif program.size > allowance.work:
             self.exhausted = True
             return None
         else:
-            self._heaviest = min(allowance.weight, allowance.work / program.size)
+            self._max_weight = min(allowance.weight, allowance.work / program.size)
         try:
             answer = program.code.execute(self._context)
         except Exception:
@@ -119,12 +111,12 @@ class Runtime:
         self.exhausted = True
         return Unjudgeable()
 
-    def _late(self) -> bool:
+    def _out_of_time(self) -> bool:
         # The wall clock is the cheaper to read; the other leaves out time spent descheduled.
         return perf_counter() > self._wall_deadline and thread_time() > self._cpu_deadline
 
     def _tick(self) -> bool:
-        if self._late():
+        if self._out_of_time():
             raise self._give_up()
         return True
 
@@ -134,7 +126,7 @@ class Runtime:
             return value
         if type(value) in (str, list, dict):
             self._tick()
-        self._room = self._heaviest
+        self._weight_left = self._max_weight
         return self._convert(value)
 
     def _convert(self, value: Any) -> Any:
@@ -142,8 +134,8 @@ class Runtime:
         if kind is int or kind is Decimal:
             return exact_number(value)
         if kind is str or kind is list or kind is dict:
-            self._room -= len(value) * (1 if kind is str else ITEM_WEIGHT)
-            if self._room < 0:
+            self._weight_left -= len(value) * (1 if kind is str else ITEM_WEIGHT)
+            if self._weight_left < 0:
                 raise self._give_up()
             if kind is list:
                 return [self._convert(item) for item in value]
@@ -181,7 +173,7 @@ class Runtime:
 
     def _items_at(self, path: int) -> Any:
         container = self._follow(self.paths[path])
-        if len(container) * ITEM_WEIGHT > self._heaviest:
+        if len(container) * ITEM_WEIGHT > self._max_weight:
             raise self._give_up()
         return self._admit(loop_items(container))
 

@@ -1,13 +1,12 @@
-"""Values as rules see them. Where CEL would answer wrongly without a word, these raise."""
+"""Compares values for rules, and raises where the answer of standard CEL could mislead."""
 
-from collections.abc import Iterable
 from decimal import Decimal
 from typing import Any
 
-from vigil.gate.policy.lookalikes import plain_value
+from vigil.gate.policy.cel.lookalikes import plain_value
 from vigil.gate.policy.tool_names import canonical_tool
 
-_KINDS: dict[type, type] = {float: int}  # 1 == 1.0 in CEL, but true is no number
+_KINDS: dict[type, type] = {float: int}  # 1 == 1.0 in CEL, but true is not a number.
 _NULL = type(None)
 
 
@@ -47,9 +46,9 @@ def equal(left: Any, right: Any) -> bool:
 class Members:
     """A list made ready for `in`, which fails on a value unlike all of the list's."""
 
-    def __init__(self, items: Iterable[Any]) -> None:
+    def __init__(self, items: Any) -> None:
         self.by_kind: dict[type, Any] = {}
-        for item in items:
+        for item in _collection(items):
             if type(item) in (list, dict):
                 self.by_kind.setdefault(type(item), []).append(item)
             else:
@@ -66,44 +65,39 @@ class Members:
         return value in alike
 
 
-def contained(value: object, container: object) -> bool:
-    if not isinstance(container, list | dict):
+def _collection(value: object) -> list[Any] | dict[Any, Any]:
+    if not isinstance(value, list | dict):
         raise Unjudgeable
-    return Members(container).include(value)
+    return value
 
 
 class Listed:
     """Values that a policy names, made ready for `in` and `==`. A look-alike of one fails."""
 
-    def __init__(self, items: object, are_tools: bool) -> None:
-        if not isinstance(items, list | dict):
-            raise Unjudgeable
+    def __init__(self, items: Any, are_tools: bool) -> None:
         self._are_tools = are_tools
-        self._members = Members(map(self._spelled, items))
-        self._looks = {self._look(item) for item in items} - {""}
+        self._members = Members([self._spelled(item) for item in _collection(items)])
+        self._plain_forms = {self._plain_form(item) for item in items} - {""}
 
     def include(self, value: object) -> bool:
         if self._members.include(self._spelled(value)):
             return True
-        if self._look(value) in self._looks:
+        if self._plain_form(value) in self._plain_forms:
             raise Unjudgeable
         return False
 
     def _spelled(self, value: Any) -> Any:
         return canonical_tool(value) if self._are_tools and type(value) is str else value
 
-    def _look(self, value: object) -> str:
+    def _plain_form(self, value: object) -> str:
         if isinstance(value, dict):
-            value = sorted([self._look(key), self._look(item)] for key, item in value.items())
+            value = sorted(list(map(self._plain_form, pair)) for pair in value.items())
         if isinstance(value, list):
-            return "[" + "\0".join(map(self._look, value)) + "]"
+            return "[" + "\0".join(map(self._plain_form, value)) + "]"
         return self._spelled(plain_value(value)) if isinstance(value, str | int | float) else ""
 
 
 def loop_items(container: object) -> list[Any]:
     """What a macro visits. Keys are sorted: the library's order changes from run to run."""
-    if isinstance(container, dict):
-        return sorted(container)
-    if isinstance(container, list):
-        return container
-    raise Unjudgeable
+    items = _collection(container)
+    return sorted(items) if isinstance(items, dict) else items

@@ -1,4 +1,4 @@
-"""The shape of a CEL expression. The library evaluates expressions, but does not show this."""
+"""Parses a CEL expression into a tree of nodes."""
 
 import re
 import unicodedata
@@ -24,7 +24,7 @@ _TOKEN = re.compile(
       | (?:true|false|null)\b )
     | (?P<sign> in\b | && | \|\| | [<>=!]= | [-+*/%<>!?:.,()\[\]{}] )
     | (?P<name> [A-Za-z_]\w* )
-    | (?P<stray> .+ )  # to the end: trying again from each later quote would be quadratic
+    | (?P<stray> .+ )  # This takes the rest, as a retry at each quote would be quadratic.
     """,
     re.VERBOSE | re.DOTALL | re.ASCII,
 )
@@ -46,8 +46,8 @@ _STRAY_HINTS = {
 
 class Node(NamedTuple):
     kind: Kind
-    text: str  # the literal, name or operator as written
-    parts: tuple["Node", ...] = ()  # a method's first part is its receiver
+    text: str  # This is the literal, name or operator as it was written.
+    parts: tuple["Node", ...] = ()  # A method's first part is its receiver.
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -59,7 +59,7 @@ def literal_value(node: Node) -> Any:
     """The value of a literal, or None for any other node."""
     if node.kind != "literal":
         return None
-    from vigil.gate.policy.native import cel
+    from vigil.gate.policy.cel.library import cel
 
     try:
         return cel.evaluate(node.text)
