@@ -11,6 +11,7 @@ from types import SimpleNamespace
 HANG = "hang"
 DROP = "drop"
 ALLOWED = (200, {"action_id": 1, "allowed": True, "gate_status": "pass"})
+DENIED = (200, {"action_id": 1, "allowed": False, "gate_status": "deny"})
 HELD = (200, {"action_id": 1, "allowed": False, "gate_status": "hold", "review": "pending"})
 AGENT_KEY = (200, {"scopes": ["agent"], "agent_id": "bot"})
 

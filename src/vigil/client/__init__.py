@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from vigil.client.decision import Blocked, Decision
 from vigil.client.gate import Gate
+from vigil.client.prompts import user_said
 
 if TYPE_CHECKING:
     from vigil.client.async_gate import AsyncGate
@@ -18,4 +19,4 @@ else:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 
-__all__ = ["AsyncGate", "Blocked", "Decision", "Gate"]
+__all__ = ["AsyncGate", "Blocked", "Decision", "Gate", "user_said"]

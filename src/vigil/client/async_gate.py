@@ -13,7 +13,8 @@ from vigil.client.address import Address
 from vigil.client.decision import Blocked, Decision
 from vigil.client.errors import Unreachable
 from vigil.client.guarded import Guarded, check_tool_name
-from vigil.client.question import DEFAULT_TIMEOUT, KEY_VARIABLE, Question
+from vigil.client.prompts import inside_tool
+from vigil.client.question import DEFAULT_TIMEOUT, KEY_VARIABLE, EncodedArgs, Question
 from vigil.client.reply import Reply, accept
 from vigil.errors import Refusal
 
@@ -44,7 +45,7 @@ class AsyncGate:
     async def check(
         self,
         tool: str,
-        args: Mapping[str, Any],
+        args: Mapping[str, Any] | EncodedArgs,
         context: Mapping[str, Any] | None = None,
         *,
         timeout: float | None = None,
@@ -64,7 +65,10 @@ class AsyncGate:
                     return decision
 
     async def require(
-        self, tool: str, args: Mapping[str, Any], context: Mapping[str, Any] | None = None
+        self,
+        tool: str,
+        args: Mapping[str, Any] | EncodedArgs,
+        context: Mapping[str, Any] | None = None,
     ) -> Decision:
         """Return only if the call may run; otherwise, whatever the cause, raise `Blocked`."""
         with Blocked.on_failure():
@@ -88,7 +92,8 @@ class AsyncGate:
             async def run(*args: P.args, **kwargs: P.kwargs) -> R:
                 call, action = guarded.freeze(args, kwargs)
                 await self.require(*action)
-                return await function(*call.args, **call.kwargs)
+                with inside_tool():
+                    return await function(*call.args, **call.kwargs)
 
             return run
 

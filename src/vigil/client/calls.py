@@ -8,12 +8,14 @@ from vigil.errors import Invalid
 
 # A pasted document must not push every call of its conversation past the server's limit.
 LONGEST_PROMPT = 16_000
+# Rules find here the answers to a tool's own questions, under the name that MCP gives them.
+ANSWERS = "inputResponses"
 
 
-def parse_object(text: str | bytes, what: str) -> dict[str, Any]:
+def parse_object(text: str | bytes, what: str, **hooks: Any) -> dict[str, Any]:
     """Parse a JSON object. A repeated key is refused: the tool might read the other value."""
     try:
-        value = json.loads(text, object_pairs_hook=_without_repeats)
+        value = json.loads(text, object_pairs_hook=_without_repeats, **hooks)
     except (ValueError, RecursionError) as error:
         raise Invalid(f"{what}: not valid JSON ({error})") from None
     if not isinstance(value, dict):
@@ -26,6 +28,13 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     if len(value) < len(pairs):
         raise ValueError("a key is repeated")
     return value
+
+
+def with_further_input(arguments: dict[str, Any], further: dict[str, Any]) -> dict[str, Any]:
+    """One object for the gate to judge, in which neither part hides the other."""
+    if both := sorted(arguments.keys() & further.keys()):
+        raise Invalid(f"{both[0]} is both an argument and a field of the call")
+    return {**arguments, **further}
 
 
 def call_context(

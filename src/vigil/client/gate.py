@@ -7,6 +7,7 @@ from typing import Any, ParamSpec, Self, TypeVar
 
 from vigil.client.api import Api
 from vigil.client.decision import Blocked, Decision
+from vigil.client.prompts import inside_tool
 from vigil.client.question import DEFAULT_TIMEOUT, KEY_VARIABLE, Question
 from vigil.errors import Refusal
 
@@ -85,7 +86,8 @@ class Gate:
             def run(*args: P.args, **kwargs: P.kwargs) -> R:
                 call, action = guarded.freeze(args, kwargs)
                 self.require(*action)
-                return function(*call.args, **call.kwargs)
+                with inside_tool():
+                    return function(*call.args, **call.kwargs)
 
             return run
 

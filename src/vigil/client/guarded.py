@@ -10,6 +10,7 @@ import msgspec
 
 from vigil.client.calls import call_context, parse_object
 from vigil.client.decision import Blocked
+from vigil.client.prompts import current_prompt
 from vigil.errors import Invalid
 
 Action = tuple[str, dict[str, Any], dict[str, Any]]
@@ -58,8 +59,9 @@ class Guarded:
                 if repeated := sorted(judged.keys() & fields.keys()):
                     raise Invalid(f"{repeated[0]}: two arguments have this name")
                 judged |= fields
+            context = {**call_context(prompt=current_prompt()), **self._context()}
             # JSON writes the keys 1 and "1" alike. Both are sent, and the gate refuses a repeat.
-            return call, (self._tool, judged, {**call_context(), **self._context()})
+            return call, (self._tool, judged, context)
 
 
 def _copy_and_show(name: str, value: object) -> tuple[Any, Any]:

@@ -25,13 +25,17 @@ _to_json = json.JSONEncoder(
 ).encode
 
 
+class EncodedArgs(bytes):
+    """A tool's arguments, already written as a JSON object, so that no number is rounded."""
+
+
 class Question:
     """Ends within `timeout` + `ANSWER_TIME` seconds."""
 
     def __init__(
         self,
         tool: str,
-        args: Mapping[str, Any],
+        args: Mapping[str, Any] | EncodedArgs,
         context: Mapping[str, Any] | None,
         agent_id: str | None,
         timeout: float,
@@ -47,13 +51,14 @@ class Question:
         # One key for every attempt, so that a release whose answer was lost is not lost with it.
         self.headers = {"Idempotency-Key": os.urandom(16).hex()}
 
-        if not isinstance(args, Mapping):
+        if not isinstance(args, Mapping | EncodedArgs):
             raise Invalid("the tool's arguments: not a JSON object")
-        action = {"tool": tool, "args": dict(args), "context": dict(context or {})}
+        action = {"tool": tool, "context": dict(context or {})}
         if agent_id is not None:
             action["agent_id"] = agent_id
         try:
-            self._action = _to_json(action).encode()
+            encoded = args if isinstance(args, EncodedArgs) else _to_json(dict(args)).encode()
+            self._action = b'%b,"args":%b}' % (_to_json(action).encode()[:-1], encoded)
         except (TypeError, ValueError, RecursionError) as error:
             raise Invalid(f"the call cannot be written as JSON: {error}") from None
         if len(self._action) > LARGEST_BODY:
