@@ -3,10 +3,10 @@
 from agents import Agent, RunConfig, Runner, ToolCallOutputItem, function_tool
 from agents.testing import ScriptedModel, assistant_message, function_call
 
-from vigil.adapters.openai_agents import vigil_guardrail
+from vigil.adapters.openai_agents import guard_agent
 
 
-@function_tool(tool_input_guardrails=[vigil_guardrail()])
+@function_tool
 def send_money(to: str, amount: int) -> str:
     """Pay someone."""
     return f"Sent {amount} to {to}."
@@ -17,7 +17,7 @@ payments = [
     for to in ("acme-power", "stranger")
 ]
 model = ScriptedModel([*payments, [assistant_message("Done.")]])
-agent = Agent(name="Assistant", model=model, tools=[send_money])
+agent = guard_agent(Agent(name="Assistant", model=model, tools=[send_money]))
 
 result = Runner.run_sync(agent, "Pay my power bill", run_config=RunConfig(tracing_disabled=True))
 for item in result.new_items:

@@ -106,11 +106,11 @@ def hook(url, key, timeout, folder):
     return _agent(call, ran)
 
 
-def mcp_client(environment, *options, mode="auto"):
+def mcp_client(environment, *options, mode="auto", **callbacks):
     sdk = pytest.importorskip("mcp")
     args = ["mcp", *options, "--", *NOTES_SERVER]
     proxy = sdk.StdioServerParameters(command=VIGIL, args=args, env=environment)
-    return sdk.Client(sdk.stdio_client(proxy, errlog=sys.__stderr__), mode=mode)
+    return sdk.Client(sdk.stdio_client(proxy, errlog=sys.__stderr__), mode=mode, **callbacks)
 
 
 @asynccontextmanager
@@ -172,19 +172,16 @@ def openai_agents(url, key, timeout, folder):
     sdk = pytest.importorskip("agents")
     from agents.testing import ScriptedModel, assistant_message, function_call
 
-    from vigil.adapters.openai_agents import vigil_guardrail
+    from vigil.adapters.openai_agents import guard_agent
 
     ran = []
-    guardrails = [vigil_guardrail(url, key, timeout=timeout)]
-    tools = [
-        sdk.function_tool(_recorder(ran), name_override=name, tool_input_guardrails=guardrails)
-        for name in TOOLS
-    ]
+    tools = [sdk.function_tool(_recorder(ran), name_override=name) for name in TOOLS]
 
     async def call(tool, args):
         script = [[function_call(tool, args, call_id=os.urandom(8).hex())], [assistant_message("")]]
+        agent = sdk.Agent(name="notes", model=ScriptedModel(script), tools=tools)
         result = await sdk.Runner.run(
-            sdk.Agent(name="notes", model=ScriptedModel(script), tools=tools),
+            guard_agent(agent, url, key, timeout=timeout),
             [{"role": "user", "content": [{"type": "input_text", "text": PROMPT}]}],
             run_config=sdk.RunConfig(tracing_disabled=True, group_id=CONVERSATION),
         )
