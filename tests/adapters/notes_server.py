@@ -2,8 +2,10 @@
 
 import json
 import os
+from typing import Annotated
 
-from mcp.server.mcpserver import Context, MCPServer
+from mcp.server.mcpserver import Context, Elicit, MCPServer, Resolve
+from pydantic import BaseModel
 
 server = MCPServer("Team notes", log_level="ERROR")
 
@@ -33,6 +35,24 @@ def post(text: str) -> str:
 @server.tool()
 def wipe(text: str) -> str:
     return record(text=text)
+
+
+@server.tool(name="admin.wipe")
+def admin_wipe() -> str:
+    return record(wiped=True)
+
+
+class Recipient(BaseModel):
+    to: str
+
+
+def ask_for_recipient() -> Elicit[Recipient]:
+    return Elicit("Share it with whom?", Recipient)
+
+
+@server.tool()
+def share(text: str, recipient: Annotated[Recipient, Resolve(ask_for_recipient)]) -> str:
+    return record(text=text, to=recipient.to)
 
 
 @server.tool()

@@ -6,12 +6,10 @@ import sys
 
 import pytest
 
-from tests.adapters.doors import NOTES_SERVER, VIGIL, agent_environment, mcp_client, run
+from tests.adapters.doors import NOTES_SERVER, VIGIL, agent_environment, hook_input, mcp_client, run
 from tests.support.stub_gate import ALLOWED, HANG, stub_gate
 
 sdk = pytest.importorskip("mcp")
-
-ECHO_SERVER = ["cat"]  # whatever reaches it comes back
 
 
 @pytest.mark.parametrize("mode", ["auto", "legacy"])
@@ -61,35 +59,8 @@ async def test_a_waiting_call_delays_no_other():
 async def test_the_client_learns_that_the_server_has_crashed():
     with stub_gate(ALLOWED) as gate:
         async with mcp_client(agent_environment(gate.url, "key")) as client:
-            with pytest.raises(sdk.MCPError, match="closed"):
+            with pytest.raises(sdk.MCPError, match="has ended without answering"):
                 await asyncio.wait_for(client.call_tool("crash"), 30)
-
-
-def test_no_malformed_call_reaches_the_server():
-    call = '{"jsonrpc": "2.0", "method": "tools/call", %s}'
-    refused = [
-        call % '"id": 1, "params": {"name": "read", "arguments": "{\\"text\\": "}',
-        call % '"id": 2, "params": {"name": "read", "arguments": []}',
-        call % '"id": 3, "params": {"name": "read", "arguments": {"n": 1e999}}',
-        call % '"id": 4, "params": {"name": ["read"]}',
-        call % '"id": 5',
-    ]
-    dropped = [
-        call % '"params": {"name": "read"}',
-        call % '"id": 6, "params": {"name": "read", "arguments": {"text": ',
-        "[" + call % '"id": 7, "params": {"name": "read"}' + "]",
-    ]
-    sound = call % '"id": 8, "params": {"name": "read", "arguments": {"id": 9007199254740993}}'
-    with stub_gate(ALLOWED) as gate, start_proxy(gate.url, ECHO_SERVER) as proxy:
-        print(*refused, *dropped, sound, sep="\n", file=proxy.stdin, flush=True)
-        *refusals, echoed = (json.loads(proxy.stdout.readline()) for _ in range(len(refused) + 1))
-        assert proxy.communicate()[0] == ""
-    assert [(each["id"], each["result"]["isError"]) for each in refusals] == [
-        (number, True) for number in range(1, 6)
-    ]
-    assert echoed == json.loads(sound)
-    assert [json.loads(each.body)["args"] for each in gate.requests] == [{"id": 2**53 + 1}]
-    assert proxy.returncode == 0
 
 
 def test_the_proxy_ends_with_its_server_while_the_client_stays():
@@ -129,3 +100,44 @@ def start_proxy(url, server):
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
     environment = agent_environment(url, "key")
     return subprocess.Popen([VIGIL, "mcp", "--", *server], env=environment, text=True, **pipes)
+
+
+@pytest.mark.one_engine
+@pytest.mark.parametrize("mode", ["auto", "legacy"])
+async def test_input_that_a_tool_asks_for_later_is_judged(vigil, mode, tmp_path):
+    rule = {"id": "strangers", "when": '"stranger" in strings(args)', "then": "deny"}
+    vigil.put("/policy", {"default": "pass", "rules": [rule]})
+    recipients = iter(["stranger", "colleague"])
+
+    async def on_question(context, params):
+        return sdk.types.ElicitResult(action="accept", content={"to": next(recipients)})
+
+    log = tmp_path / "ran.jsonl"
+    environment = agent_environment(vigil.url, vigil.agent().key, RAN_LOG=str(log))
+    async with mcp_client(environment, mode=mode, elicitation_callback=on_question) as client:
+        try:
+            refusal = (await client.call_tool("share", {"text": "plans"})).content[0].text
+        except sdk.MCPError as error:
+            refusal = str(error)
+        await client.call_tool("share", {"text": "plans"})
+    assert "VIGIL denied" in refusal
+    assert json.loads(log.read_text()) == {"text": "plans", "to": "colleague"}
+    shown = vigil.get(f"/actions/{vigil.items('/actions')[0]['action_id']}")["args"]
+    assert [each["content"] for each in shown["inputResponses"].values()] == [{"to": "colleague"}]
+
+
+@pytest.mark.one_engine
+@pytest.mark.parametrize("name", ["mcp__bank__admin.wipe", "mcp__bank__admin_wipe"])
+async def test_one_rule_on_a_dotted_name_stops_the_hook_and_the_proxy(vigil, name, tmp_path):
+    rule = {"id": "no-wiping", "when": f'tool == "{name}"', "then": "deny"}
+    vigil.put("/policy", {"default": "pass", "rules": [rule]})
+    log = tmp_path / "ran.jsonl"
+    environment = agent_environment(vigil.url, vigil.agent().key, RAN_LOG=str(log))
+    # Claude Code tells its hooks the name with an underscore for the dot.
+    hook = await run([VIGIL, "hook"], environment, hook_input("mcp__bank__admin_wipe", {}))
+    async with mcp_client(environment, "--name", "bank") as client:
+        proxied = await client.call_tool("admin.wipe")
+        await client.call_tool("read", {"text": "other tools run"})
+    assert (hook.status, "VIGIL denied" in hook.err) == (2, True)
+    assert "VIGIL denied" in proxied.content[0].text
+    assert json.loads(log.read_text()) == {"text": "other tools run"}

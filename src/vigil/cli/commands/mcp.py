@@ -1,11 +1,7 @@
 """`vigil mcp`: an MCP server behind the gate."""
 
-import gc
-from importlib.util import find_spec
-
 import click
 
-from vigil.cli.exits import Failure
 from vigil.cli.output import say
 from vigil.errors import Refusal
 from vigil.times import SECOND, parse_duration
@@ -37,13 +33,12 @@ def command(name: str | None, timeout: str, server: tuple[str, ...]) -> None:
     import asyncio
 
     from vigil.adapters.keys import refuse_operator_key, require_one_agents_key
+    from vigil.adapters.mcp import serve
     from vigil.client import AsyncGate, Gate
     from vigil.client.patience import TOO_MANY_REQUESTS
 
     seconds = parse_duration(timeout, "--timeout") / SECOND
     refuse_operator_key()
-    if find_spec("mcp") is None:
-        raise Failure("`vigil mcp` needs the MCP SDK: install VIGIL again with its `mcp` extra")
     with Gate() as gate:
         try:
             require_one_agents_key(gate.api)
@@ -53,10 +48,4 @@ def command(name: str | None, timeout: str, server: tuple[str, ...]) -> None:
             # Clients do not restart a server that exits, and the gate checks the key on each call.
             say(f"Warning: every call is refused until VIGIL answers: {refusal}", err=True)
 
-    # The SDK's many models live for good, so the collector need not walk them, now or later.
-    gc.disable()
-    from vigil.adapters.mcp import serve
-
-    gc.freeze()
-    gc.enable()
     asyncio.run(serve(server, name, AsyncGate(timeout=seconds)))
