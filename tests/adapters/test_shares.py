@@ -42,6 +42,16 @@ async def test_the_command_line_waits_too():
     assert (result.status, result.out) == (0, "the ledger's key\n")
 
 
+async def test_the_command_line_goes_on_with_a_wait_that_was_turned_away():
+    held = {**HELD[1], "reason": "It deploys."}
+    released = {**held, "allowed": True, "review": "released"}
+    with stub_gate((200, held, {"Retry-After": 1}), (200, released)) as gate:
+        command = [doors.VIGIL, "agents", "ask", "deploy", "--wait", "30s"]
+        result = await doors.run(command, doors.agent_environment(gate.url, "key"))
+    first, second = (each.time for each in gate.requests)
+    assert (result.status, second - first >= 1) == (0, True)
+
+
 async def test_the_proxy_starts_while_its_key_is_past_its_share():
     with stub_gate(key=too_many(3600)) as gate:
         environment = doors.agent_environment(gate.url, "key")

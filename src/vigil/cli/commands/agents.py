@@ -1,5 +1,7 @@
 """`vigil agents`: agents' records, and the switch that stops one."""
 
+import time
+
 import click
 
 from vigil.cli.exits import Exit
@@ -15,6 +17,7 @@ from vigil.cli.output import (
 )
 from vigil.cli.remote import Remote, given
 from vigil.client.api import segment
+from vigil.client.patience import pause_for
 from vigil.times import SECOND, parse_duration
 
 agent_argument = click.argument("agent_id")
@@ -134,7 +137,15 @@ def ask(
     call: dict[str, object] = {"tool": tool, "args": json_object(args, "--args"), "wait": seconds}
     call |= given(context=json_object(context, "--context"), agent_id=agent)
     api = Remote(key_variable="VIGIL_AGENT_KEY")
-    decision = api.json("POST", "/actions", call, timeout=api.timeout + seconds)
+    deadline = time.monotonic() + seconds
+    while True:
+        decision = api.json("POST", "/actions", call, timeout=api.timeout + seconds)
+        left = deadline - time.monotonic()
+        if decision["allowed"] or decision["review"] not in ("pending", "escalated") or left <= 0:
+            break
+        # The server answers a wait at once while the key has too many open.
+        time.sleep(min(pause_for(None), left))
+        call["wait"] = round(max(deadline - time.monotonic(), 0), 3)
     allowed = decision["allowed"] is True
     state = decision["review"] or decision["gate_status"]
     message = f"action {decision['action_id']}, {state}. {decision['reason']}"
