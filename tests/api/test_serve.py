@@ -1,13 +1,17 @@
+import os
+import pty
 import re
 import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from itertools import takewhile
 
 import pytest
 
 from tests.support.api import Api
+from tests.support.commands import run
 from tests.support.process import serve_env, served
 from tests.support.waiting import eventually
 
@@ -20,6 +24,39 @@ def test_the_first_start_prints_a_key_once(settings, tmp_path):
         assert Api(org.url, key).get("/keys/self")["org"] == "default"
         assert Api(org.url, None).get("/healthz") == {"status": "ok"}
         assert "VIGIL_API_KEY" not in log.read_text()
+
+
+def test_outside_dev_a_log_gets_no_key_but_a_way_to_one(settings, tmp_path):
+    settings, log = replace(settings, admin_key=None), tmp_path / "log"
+    with served(settings, log, dev=False) as (_, org):
+        assert not re.search(r"vigil_[\w-]{43}", log.read_text())
+        advice = re.search("`vigil (admin recover-key .*)`", log.read_text())[1]
+        words = advice.replace(" URL", f" {settings.database_url}").split()
+        key = run(serve_env(settings), *words).stdout.strip()
+        assert Api(org.url, key).get("/keys/self")["scopes"] == ["admin"]
+
+
+@pytest.mark.one_engine
+def test_a_terminal_is_shown_the_first_key(settings):
+    screen, terminal = pty.openpty()
+    command, env = [sys.executable, "-m", "vigil", "serve"], serve_env(settings)
+    del env["VIGIL_ADMIN_KEY"]
+    with subprocess.Popen(command, env=env, stdout=terminal, stderr=terminal) as process:
+        os.close(terminal)
+        try:
+            with open(screen) as lines:
+                shown = "".join(takewhile(lambda line: "serving on" not in line, lines))
+        finally:
+            process.kill()
+    assert re.search(r"export VIGIL_API_KEY=vigil_[\w-]{43}", shown)
+
+
+@pytest.mark.one_engine
+def test_the_variables_of_a_kubernetes_service_are_not_settings(settings, tmp_path):
+    env = {"VIGIL_PORT": "tcp://10.0.0.1:80", "VIGIL_HOST": "127.0.87.50\n", "VIGIL_ORG": "lab\r"}
+    with served(settings, tmp_path / "log", env=env) as (_, org):
+        assert org.url == "http://127.0.87.50:8750"
+        assert org.get("/keys/self")["org"] == "lab"
 
 
 def test_sigterm_answers_waiters_and_exits_cleanly(settings, tmp_path):
@@ -103,7 +140,10 @@ def test_health_fails_once_the_dispatcher_has_stopped(vigil):
         (["--allow-network", "10.0.0.1/8"], {}, "--allow-network"),
         (["--retry-schedule", "1m,5"], {}, "--retry-schedule"),
         (["--org", "Acme Inc"], {}, "org"),
+        ([], {"VIGIL_KEY_STORAGE": "0"}, "VIGIL_KEY_STORAGE"),
         (["--data-dir", "/dev/null/data"], {}, "--data-dir"),
+        ([], {"VIGIL_RETRY_SCHEDULE": "1m,5"}, "VIGIL_RETRY_SCHEDULE"),
+        ([], {"VIGIL_HOST": "http://127.0.0.1:8750"}, "VIGIL_HOST"),
         ([], {"VIGIL_ADMIN_KEY": "short"}, "VIGIL_ADMIN_KEY"),
         ([], {"VIGIL_MASTER_KEY": "short"}, "VIGIL_MASTER_KEY"),
     ],

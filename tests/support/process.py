@@ -22,11 +22,12 @@ def serve_env(settings):
 
 
 @contextmanager
-def served(settings, log, *flags):
+def served(settings, log, *flags, env=None, dev=True):
     """Yields the process and its first org. All that it prints goes to the file `log`."""
     with log.open("w") as output:
-        command = [sys.executable, "-m", "vigil", "serve", "--dev", *flags]
-        process = subprocess.Popen(command, env=serve_env(settings), stdout=output, stderr=output)
+        command = [sys.executable, "-m", "vigil", "serve", *["--dev"] * dev, *flags]
+        env = serve_env(settings) | (env or {})
+        process = subprocess.Popen(command, env=env, stdout=output, stderr=output)
 
     def announced():
         assert process.poll() is None, log.read_text()

@@ -1,17 +1,16 @@
 """What `hook` and `mcp` ask of their keys. The agent can read whatever they can."""
 
-import os
-
 from vigil.client.api import Api
 from vigil.client.question import ANSWER_TIME
 from vigil.errors import Forbidden
+from vigil.secret_settings import given_in
 
 
 def refuse_operator_key() -> None:
-    if os.environ.get("VIGIL_API_KEY"):
+    if given_in("VIGIL_API_KEY"):
         raise Forbidden(
-            "VIGIL_API_KEY is set, so the agent would inherit it and could review its own calls. "
-            "Unset it, and start the agent again with VIGIL_AGENT_KEY alone"
+            "VIGIL_API_KEY is set, or VIGIL_API_KEY_FILE, so the agent would inherit it and could "
+            "review its own calls. Unset it, and start the agent again with VIGIL_AGENT_KEY alone"
         )
 
 

@@ -6,12 +6,12 @@ from typing import TypeVar
 
 import msgspec
 
-from vigil.cli.options import read_text
 from vigil.cli.output import print_json, say
 from vigil.errors import Invalid
 from vigil.ledger import checkpoint
 from vigil.ledger.audit import Findings
 from vigil.ledger.evidence import Evidence, read_envelopes, read_notes
+from vigil.secret_settings import read_text
 
 T = TypeVar("T")
 

@@ -1,6 +1,5 @@
 """Kinds of value that several commands take."""
 
-import os
 from collections.abc import Callable
 from functools import cached_property
 from pkgutil import resolve_name
@@ -9,6 +8,9 @@ from typing import Any, get_args
 import click
 
 from vigil.errors import Invalid, Refusal
+from vigil.secret_settings import given_in
+from vigil.secret_settings import indirect as indirect
+from vigil.secret_settings import read_text as read_text
 from vigil.webhooks.names import EVENT_NAMES
 
 
@@ -22,6 +24,25 @@ class OneOf(click.Choice[str]):
     @cached_property
     def choices(self) -> tuple[str, ...]:  # type: ignore[override]
         return (*self._more, *get_args(resolve_name(self._literal)))
+
+
+class Setting(click.Option):
+    """An option with a variable, which a file may have given a line end or a trailing space."""
+
+    def resolve_envvar_value(self, ctx: click.Context) -> str | None:
+        return (super().resolve_envvar_value(ctx) or "").strip() or None
+
+
+class SecretSetting(click.Option):
+    """An option with a variable, either of which may say `env:NAME` or `file:PATH`."""
+
+    def resolve_envvar_value(self, ctx: click.Context) -> str | None:
+        return given_in(str(self.envvar))
+
+    def type_cast_value(self, ctx: click.Context, value: Any) -> Any:
+        if isinstance(value, str):
+            value = indirect(value, f"{self.opts[0]} or {self.envvar}")
+        return super().type_cast_value(ctx, value)
 
 
 FORMAT = OneOf("vigil.webhooks.names:Format")
@@ -39,27 +60,6 @@ def event_option(purpose: str, *, multiple: bool = False) -> Callable[[Callable[
         metavar="EVENT",
         help=f"{purpose}: {', '.join(EVENT_NAMES)}.{' Repeatable.' if multiple else ''}",
     )
-
-
-def read_text(path: str) -> str:
-    """A file's text; `-` is standard input."""
-    try:
-        with click.open_file(os.path.expanduser(path), encoding="utf-8-sig") as file:
-            text: str = file.read()
-    except UnicodeDecodeError:
-        raise Invalid(f"{path}: not UTF-8 text; save it as UTF-8") from None
-    return text
-
-
-def indirect(text: str) -> str:
-    """`env:NAME` and `file:PATH` stand for a value that must stay out of the process list."""
-    source, _, name = text.partition(":")
-    if source not in ("env", "file") or not name or name.startswith("//"):
-        return text
-    value = (os.environ.get(name, "") if source == "env" else read_text(name)).strip()
-    if not value:
-        raise Invalid(f"{text} is empty" + (" or not exported" if source == "env" else ""))
-    return value
 
 
 def json_object(text: str | None, flag: str) -> dict[str, Any]:

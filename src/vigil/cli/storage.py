@@ -5,8 +5,11 @@ from pathlib import Path
 import click
 import platformdirs
 
+from vigil.cli.options import SecretSetting, Setting
+
 data_dir_option = click.option(
     "--data-dir",
+    cls=Setting,
     envvar="VIGIL_DATA_DIR",
     show_envvar=True,
     type=click.Path(file_okay=False, path_type=Path),
@@ -16,8 +19,9 @@ data_dir_option = click.option(
 )
 database_url_option = click.option(
     "--database-url",
+    cls=SecretSetting,
     envvar="VIGIL_DATABASE_URL",
     show_envvar=True,
     metavar="URL",
-    help="Use PostgreSQL: postgresql://user:password@host/database.",
+    help="Use PostgreSQL: postgresql://user:password@host/database, env:NAME or file:PATH.",
 )

@@ -4,6 +4,7 @@ import os
 from urllib.parse import quote, urlsplit
 
 from vigil.errors import Invalid, Unauthorized
+from vigil.secret_settings import secret_from
 
 DEFAULT_URL = "http://127.0.0.1:8750"
 
@@ -32,7 +33,7 @@ class Address:
         self.host = parts.hostname
         self.prefix = quote(parts.path, safe="/%")
 
-        key = (key or os.environ.get(key_variable, "")).strip()
+        key = (key or secret_from(key_variable) or "").strip()
         if not key:
             raise Unauthorized(f"{key_variable} is not set; set it to a key of this VIGIL server")
         if not (key.isascii() and key.isprintable()):

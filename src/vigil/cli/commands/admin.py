@@ -1,6 +1,5 @@
 """`vigil admin`: works on the database itself, for whoever has the machine."""
 
-import os
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -10,6 +9,7 @@ import click
 
 from vigil.cli.output import json_option, progress, report, say
 from vigil.cli.storage import data_dir_option, database_url_option
+from vigil.secret_settings import secret_from
 
 if TYPE_CHECKING:
     from vigil.admin.access import Place
@@ -23,7 +23,7 @@ def _with_place(action: Callable[..., None]) -> Callable[..., None]:
     def located(data_dir: Path, database_url: str | None, **options: Any) -> None:
         from vigil.admin.access import Place
 
-        master_key = os.environ.get("VIGIL_MASTER_KEY") or None
+        master_key = secret_from("VIGIL_MASTER_KEY")
         action(Place(data_dir.expanduser(), database_url, master_key), **options)
 
     return located
@@ -93,7 +93,7 @@ def rotate_master_key(place: "Place") -> None:
     """
     from vigil.admin import recovery
 
-    recovery.rotate_master_key(place, os.environ.get("VIGIL_NEW_MASTER_KEY") or None)
+    recovery.rotate_master_key(place, secret_from("VIGIL_NEW_MASTER_KEY"))
     then = "Start with it as VIGIL_MASTER_KEY." if place.master_key else "Back the key file up."
     say(f"The new master key is in force. {then} Earlier backups still need the old key.")
 

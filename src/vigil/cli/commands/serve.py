@@ -1,6 +1,9 @@
 import os
+import re
 import shlex
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
@@ -9,25 +12,62 @@ from urllib.parse import urlsplit
 
 import click
 
+from vigil.cli.options import SecretSetting, Setting
 from vigil.cli.storage import data_dir_option, database_url_option
 from vigil.errors import Invalid
+from vigil.secret_settings import secret_from
 from vigil.times import parse_duration
 from vigil.webhooks.addresses import LOOPBACK
 from vigil.webhooks.schedule import DEFAULT_SCHEDULE, parse_schedule
 
 
-def _setting(flag: str, help: str, **more: Any) -> Callable[[Callable[..., None]], Any]:
+class _Port(Setting):
+    """Kubernetes gives every pod `VIGIL_PORT=tcp://ADDRESS:PORT` for a service named `vigil`.
+
+    That is where the service is reached, which need not be where its pods listen.
+    """
+
+    def resolve_envvar_value(self, ctx: click.Context) -> str | None:
+        value = super().resolve_envvar_value(ctx)
+        if value and value.startswith(("tcp://", "udp://", "sctp://")):
+            click.echo(
+                f"VIGIL_PORT is a service's address, not a port, so the port is {self.default}.",
+                err=True,
+            )
+            return None
+        return value
+
+
+def _setting(
+    flag: str, help: str, cls: type[click.Option] = Setting, **more: Any
+) -> Callable[[Callable[..., None]], Any]:
     variable = f"VIGIL_{flag.removeprefix('--').replace('-', '_').upper()}"
     return click.option(
-        flag, envvar=variable, show_envvar=True, show_default=True, help=help, **more
+        flag, cls=cls, envvar=variable, show_envvar=True, show_default=True, help=help, **more
     )
+
+
+@contextmanager
+def _variables_named() -> Iterator[None]:
+    """A refusal names a flag. If a variable gave the value, that is what needs mending."""
+    try:
+        yield
+    except Invalid as refusal:
+        ctx, flag = click.get_current_context(), str(refusal).partition(":")[0]
+        for option in ctx.command.params:
+            source = ctx.get_parameter_source(str(option.name))
+            if flag in option.opts and source is click.core.ParameterSource.ENVIRONMENT:
+                raise Invalid(f"{option.envvar}, which sets {refusal}") from None
+        raise
 
 
 @click.command("serve")
 @data_dir_option
 @database_url_option
 @_setting("--host", "The address to listen on.", default="127.0.0.1")
-@_setting("--port", "The port; 0 picks a free one.", default=8750, type=click.IntRange(0, 65535))
+@_setting(
+    "--port", "The port; 0 picks a free one.", _Port, default=8750, type=click.IntRange(0, 65535)
+)
 @_setting("--org", "The org that the first start creates.", default="default")
 @_setting(
     "--allow-network",
@@ -39,13 +79,21 @@ def _setting(flag: str, help: str, **more: Any) -> Callable[[Callable[..., None]
 @_setting("--retry-schedule", "The waits after each failure.", default=DEFAULT_SCHEDULE)
 @_setting("--delivery-timeout", "How long one attempt may take.", default="15s")
 @_setting("--public-url", "Where people reach this server, for links.", metavar="URL")
-@_setting("--proxy", "Send webhooks through this HTTP proxy.", metavar="URL")
+@_setting("--proxy", "Send webhooks through this HTTP proxy.", SecretSetting, metavar="URL")
 @_setting(
     "--proxy-checks-addresses",
     "The proxy refuses internal addresses, so it may be given names that do not resolve here.",
     is_flag=True,
 )
 @_setting("--keep-args", "Erase actions' arguments after this long.", metavar="DURATION")
+@_setting(
+    "--key-storage",
+    "How many MiB one key may store a minute.",
+    default=64,
+    type=click.IntRange(min=1),
+    metavar="MIB",
+)
+@_variables_named()
 def command(
     data_dir: Path,
     database_url: str | None,
@@ -60,11 +108,13 @@ def command(
     proxy: str | None,
     proxy_checks_addresses: bool,
     keep_args: str | None,
+    key_storage: int,
 ) -> None:
     """Run the server.
 
-    The first start creates an org and prints its admin key once, unless VIGIL_ADMIN_KEY gives
-    one. VIGIL_MASTER_KEY encrypts secrets at rest; on SQLite a key file is made without it.
+    The first start creates an org. Unless VIGIL_ADMIN_KEY gives its admin key, a new one is shown
+    once, on a terminal or with --dev. VIGIL_MASTER_KEY encrypts secrets at rest; on SQLite a key
+    file is made without it. A secret may be given as env:NAME or file:PATH.
 
     \b
     Example:
@@ -79,7 +129,7 @@ def command(
     settings = Settings(
         data_dir=data_dir.expanduser(),
         database_url=database_url,
-        host=host,
+        host=_host(host),
         port=port,
         org=org,
         allowed_networks=_networks(allow_network) + (LOOPBACK if dev else ()),
@@ -89,15 +139,26 @@ def command(
         proxy=proxy and _http_url(proxy, "--proxy"),
         proxy_checks_addresses=proxy_checks_addresses,
         keep_args=parse_duration(keep_args, "--keep-args") if keep_args else None,
-        admin_key=os.environ.get("VIGIL_ADMIN_KEY") or None,
-        master_key=os.environ.get("VIGIL_MASTER_KEY") or None,
+        key_storage=key_storage * 2**20,
+        admin_key=secret_from("VIGIL_ADMIN_KEY"),
+        master_key=secret_from("VIGIL_MASTER_KEY"),
     )
 
     async def announce(server: Server) -> None:
         if server.first_key and not settings.admin_key:
-            click.echo(f"# The admin key of the new org {org!r}. It is shown only this once.")
-            click.echo(f"export VIGIL_URL={shlex.quote(server.url)}")
-            click.echo(f"export VIGIL_API_KEY={server.first_key}")
+            if dev or (sys.stdout and sys.stdout.isatty()):
+                click.echo(f"# The admin key of the new org {org!r}. It is shown only this once.")
+                click.echo(f"export VIGIL_URL={shlex.quote(server.url)}")
+                click.echo(f"export VIGIL_API_KEY={server.first_key}")
+            else:
+                process.log.warning(
+                    "created the org %s, whose admin key is not written to a log; to get one, "
+                    "run `vigil admin recover-key %s` with this server's user and variables",
+                    org,
+                    "--database-url URL"
+                    if database_url
+                    else f"--data-dir {shlex.quote(str(settings.data_dir.absolute()))}",
+                )
         process.log.info("serving on %s", server.url)
 
     configure_logging()
@@ -113,6 +174,13 @@ def _import_aiohttp_without_certificates() -> None:
     del os.environ["SSL_CERT_FILE"]
     if given is not None:
         os.environ["SSL_CERT_FILE"] = given
+
+
+def _host(text: str) -> str:
+    host = text.removeprefix("[").removesuffix("]")
+    if not re.fullmatch(r"[\w.-]*|([\da-fA-F.]*:){2,}[\da-fA-F.]*(%[\w.-]+)?", host, re.ASCII):
+        raise Invalid("--host: give an address alone, like 0.0.0.0 or ::, with no scheme or port")
+    return host
 
 
 def _networks(given: tuple[str, ...]) -> tuple[IPv4Network | IPv6Network, ...]:

@@ -5,6 +5,7 @@ from typing import BinaryIO
 import click
 
 from vigil import signing
+from vigil.cli.options import SecretSetting
 
 
 def _clean_secret(ctx: click.Context, param: click.Parameter, secret: str) -> str:
@@ -16,11 +17,12 @@ def _clean_secret(ctx: click.Context, param: click.Parameter, secret: str) -> st
 
 secret_option = click.option(
     "--secret",
+    cls=SecretSetting,
     envvar="VIGIL_WEBHOOK_SECRET",
     show_envvar=True,
     required=True,
     callback=_clean_secret,
-    help="The webhook's signing secret. The variable keeps it out of the process list.",
+    help="The webhook's signing secret, or env:NAME or file:PATH.",
 )
 
 
