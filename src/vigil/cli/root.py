@@ -3,6 +3,7 @@
 import io
 import os
 import pkgutil
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +21,21 @@ _SECTIONS = {
     "Gate agents": ("policy", "reviews", "agents", "hook", "mcp", "ledger"),
     "Send and receive webhooks": ("webhooks", "deliveries", "events", "listen", "sign", "verify"),
 }
+_WRITE_DRAFTS = ("admin", "ledger")
+
+
+@contextmanager
+def _stopped_as_by_ctrl_c() -> Iterator[None]:
+    """By default these signals end the process at once, and a half-written file would stay."""
+    stops = [signal.SIGTERM, signal.SIGHUP]
+    fatal = [number for number in stops if signal.getsignal(number) is signal.SIG_DFL]
+    for number in fatal:
+        signal.signal(number, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        for number in fatal:
+            signal.signal(number, signal.SIG_DFL)
 
 
 @contextmanager
@@ -83,7 +99,8 @@ class LazyGroup(click.Group):
 
 @click.group("vigil", cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="vigil-gate")
-def root() -> None:
+@click.pass_context
+def root(ctx: click.Context) -> None:
     """A gate for AI agents' tool calls, with review, a ledger and signed webhooks.
 
     Commands that use a server read VIGIL_URL and VIGIL_API_KEY.
@@ -93,3 +110,5 @@ def root() -> None:
       vigil demo
       vigil webhooks create --help
     """
+    if ctx.invoked_subcommand in _WRITE_DRAFTS:
+        ctx.with_resource(_stopped_as_by_ctrl_c())
