@@ -1,32 +1,16 @@
-import base64
 import json
 import shutil
 import stat
 import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.admin.commands import NEW_KEY, admin, newest_entry
 from tests.support.api import Api
 from tests.support.history import RELEASED, assert_work_goes_on, make_history, read_back
-from tests.support.process import serve_env
 from vigil.errors import Conflict, Invalid
-
-NEW_KEY = base64.b64encode(b"the next master key, for a test.").decode()
-
-
-def admin(vigil, *words, succeeds=True, **env):
-    command = [sys.executable, "-m", "vigil", "admin", *map(str, words)]
-    env = serve_env(vigil.settings) | env
-    done = subprocess.run(command, env=env, capture_output=True, text=True)
-    assert (done.returncode == 0) == succeeds and "Traceback" not in done.stderr, done.stderr
-    return done.stdout.strip() if succeeds else done.stderr
-
-
-def newest_entry(vigil):
-    return json.loads(vigil.get("/ledger?limit=1")["items"][0]["entry"])
 
 
 def test_an_org_is_created_and_a_key_recovered_while_serving(vigil):
@@ -96,9 +80,10 @@ def test_a_restore_revives_no_release_and_reuses_no_id_or_origin(vigil, receiver
         vigil.stop()
         restore()
         vigil.restart()
-        entry = newest_entry(vigil)
+        ledger = read_back(vigil, history)["/ledger"]
+        entry = json.loads(ledger[-len(before["/ledger"]) - 1]["entry"])
         assert (entry["kind"], entry["previous_origin"]) == ("ledger.restored", origins[0])
-        assert read_back(vigil, history)["/ledger"][1:] == before["/ledger"]
+        assert ledger[-len(before["/ledger"]) :] == before["/ledger"]
         assert not agent.post("/actions", RELEASED)["allowed"]
         origins.append(vigil.request("GET", "/ledger/checkpoint").body.decode().split()[0])
         event_ids.append(vigil.publish()["event_id"])

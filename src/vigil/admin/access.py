@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from vigil.db.engine import Engine
@@ -32,6 +32,12 @@ class Place:
         if self.database_url is None and not (self.data_dir / DATABASE_FILE).exists():
             raise NotFound(f"there is no database in {self.data_dir}; check --data-dir")
         return choose_engine(self.data_dir, self.database_url, Clock(), "vigil-admin")
+
+    def moved_to(self, location: str) -> "Place":
+        """Another database with the same master key, named by its URL or its data directory."""
+        if "://" in location or "=" in location:
+            return replace(self, database_url=location)
+        return replace(self, data_dir=Path(location).expanduser(), database_url=None)
 
     def open(self, *, even_retired: bool = False) -> Store:
         return open_store(self.engine(), self.master_key, create=False, even_retired=even_retired)

@@ -10,6 +10,7 @@ from typing import Any
 from vigil.db.tx import Tx
 from vigil.webhooks.diagnosis import cause_of
 from vigil.webhooks.endpoint import Endpoint
+from vigil.webhooks.event_count import count_events
 from vigil.webhooks.names import EVENT_NAMES
 from vigil.webhooks.queue import Claim
 from vigil.webhooks.results import Attempt
@@ -111,10 +112,7 @@ def _family(name: str, kind: str, text: str, samples: Iterable[tuple[str, Any]])
 
 
 def _org_families(tx: Tx, meters: Meters, org_id: int, own: str) -> Iterator[str]:
-    first, last = (
-        tx.value(f"SELECT {end}(id) FROM events WHERE org_id = ?", org_id) for end in ("min", "max")
-    )
-    events = last - first + 1 if first else 0
+    events = count_events(tx, org_id)
     yield _family(
         "vigil_events_total", "counter", "Events recorded, by all nodes.", [(own, events)]
     )

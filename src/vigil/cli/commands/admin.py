@@ -9,7 +9,7 @@ import click
 
 from vigil.cli.output import json_option, progress, report, say
 from vigil.cli.storage import data_dir_option, database_url_option
-from vigil.secret_settings import secret_from
+from vigil.secret_settings import indirect, secret_from
 
 if TYPE_CHECKING:
     from vigil.admin.access import Place
@@ -116,32 +116,44 @@ def backup(place: "Place", file: Path) -> None:
 
 @command.command()
 @click.argument("file", required=False, type=click.Path(True, dir_okay=False, path_type=Path))
+@click.option(
+    "--replaced",
+    metavar="URL|DIR",
+    help="The database that was served until now, if it is elsewhere: a PostgreSQL URL, which "
+    "may be env:NAME or file:PATH, or a data directory.",
+)
 @_with_place
-def restore(place: "Place", file: Path | None) -> None:
+def restore(place: "Place", file: Path | None, replaced: str | None) -> None:
     """Make a backup safe to serve. Stop every server first.
 
     With FILE, that SQLite backup replaces the database, which is kept beside it. Without, this is
     the step after PostgreSQL's own restore, or a disk snapshot's. It voids unused releases, jumps
-    the ids and starts a new checkpoint origin.
+    the ids and starts a new checkpoint origin. From the replaced database it carries over revoked
+    keys, collapses, reviews, the policy and changes to webhooks.
 
     \b
     Examples:
       vigil admin restore vigil-backup.db
-      vigil admin restore --database-url postgresql://vigil@localhost/vigil
+      vigil admin restore --database-url env:RESTORED_URL --replaced env:OLD_URL
     """
     from vigil.admin.restore import restore_file, restore_in_place
 
+    elsewhere = place.moved_to(indirect(replaced, "--replaced")) if replaced else None
+    newer_key = secret_from("VIGIL_NEW_MASTER_KEY")
     if file is None:
-        restore_in_place(place)
-    elif replaced := restore_file(place, file, progress):
-        say(f"The database that was there is now {replaced}.")
-    say("Restored. Redo what came after the backup: revoked keys, collapses, rotated secrets.")
+        lines = restore_in_place(place, elsewhere, newer_key)
+    else:
+        lines = restore_file(place, file, elsewhere, newer_key, progress)
+    for line in lines:
+        say(line)
 
 
 @command.command("copy-to-postgres")
 @_with_place
 def copy_to_postgres(place: "Place") -> None:
     """Move the SQLite database into an empty PostgreSQL one. Stop the server first.
+
+    If it fails or is interrupted, run it again: it goes on from where it was.
 
     \b
     Example:

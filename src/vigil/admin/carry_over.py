@@ -1,0 +1,172 @@
+"""Brings into a restored backup the later changes without which it would allow more.
+
+What only grants more is left behind: a new key or webhook, a release, the end of a collapse.
+"""
+
+from msgspec import Struct
+from msgspec.structs import asdict
+
+from vigil.admin.replaced import MarkedAgent, Replaced, ReplacedOrg, ReviewedHold
+from vigil.db.sealing import Sealer
+from vigil.db.tx import Tx
+from vigil.gate.arguments import arguments_text, erase_decided, seal_arguments
+from vigil.gate.docket import Docket
+from vigil.gate.policies import current_digest
+from vigil.gate.policy import Verdict
+from vigil.gate.record import record_decision
+from vigil.gate.reviews import shut_down
+from vigil.gate.score import Score
+from vigil.ledger.store import Head
+from vigil.orgs.orgs import OPERATOR
+from vigil.times import format_time
+
+
+class CarriedOver(Struct):
+    """The fields of a `restore.carried_over` entry, which leaves out the empty ones."""
+
+    revoked_keys: list[str] = []
+    collapsed_agents: list[str] = []
+    lowered_scores: list[str] = []
+    used_releases: list[int] = []
+    rejected_holds: list[int] = []
+    escalated_holds: list[int] = []
+    voided_releases: list[int] = []
+    newer_policy: list[str] = []
+    changed_webhooks: list[int] = []
+    deactivated_webhooks: list[int] = []
+
+    def by_kind(self) -> dict[str, list[object]]:
+        return {kind: things for kind, things in asdict(self).items() if things}
+
+
+def carry_master_key(tx: Tx, replaced: Replaced) -> bool:
+    """Keeps a rotation in force, since the old key may have leaked. True if there was one."""
+    ours, theirs = tx.sealer.keyring.sealing, replaced.keyring
+    if theirs is None or theirs.sealing == ours or theirs.sealing[: len(ours)] != ours:
+        return False
+    tx.run("UPDATE vigil_meta SET keyring = ?", replaced.wrapped_keyring)
+    tx.sealer = Sealer(theirs)
+    return True
+
+
+def carry_over(head: Head, org: ReplacedOrg, *, secrets_open: bool) -> CarriedOver:
+    """`secrets_open` says that what the replaced database sealed can be opened here."""
+    carried, docket = CarriedOver(), Docket(head)
+    _keys(head, org, carried)
+    _policy(head, org, carried)
+    _webhooks(head, org, carried, secrets_open)
+    _holds(docket, org.holds, carried)  # before a collapse rejects those that are still open
+    _agents(docket, org.agents, carried)
+    docket.save()
+    if kinds := carried.by_kind():
+        head.record_change("restore.carried_over", {"by": OPERATOR, **kinds})
+    return carried
+
+
+def _keys(head: Head, org: ReplacedOrg, carried: CarriedOver) -> None:
+    for key in org.revoked_keys:
+        for key_id, name in head.tx.all(
+            "UPDATE api_keys SET revoked_at = ? WHERE hash = ? AND revoked_at IS NULL "
+            "RETURNING id, name",
+            key.revoked_at,
+            key.hash,
+        ):
+            head.record_change("key.revoked", {"by": OPERATOR, "key_id": key_id, "name": name})
+            carried.revoked_keys.append(name)
+
+
+def _policy(head: Head, org: ReplacedOrg, carried: CarriedOver) -> None:
+    """Nothing can tell which of two policies allows more, so the one pushed last stays."""
+    tx, policy = head.tx, org.policy
+    pushed_at, source = tx.one(
+        "SELECT created_at, source FROM policies WHERE org_id = ? ORDER BY ledger_seq DESC LIMIT 1",
+        head.org_id,
+    ) or (0, None)
+    if policy is None or policy.source == source or policy.created_at < pushed_at:
+        return
+    seq = head.record_change("policy.changed", {"by": OPERATOR, "policy_digest": policy.digest})
+    tx.run(
+        "INSERT INTO policies (org_id, ledger_seq, digest, document, source, created_by, "
+        "created_at) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        *(head.org_id, seq, policy.digest, policy.document, policy.source, OPERATOR, tx.now),
+    )
+    carried.newer_policy.append(policy.digest)
+
+
+def _webhooks(head: Head, org: ReplacedOrg, carried: CarriedOver, secrets_open: bool) -> None:
+    """An old secret, token or URL may be the very one that leaked, so none is used again."""
+    tx = head.tx
+    for webhook in org.webhooks:
+        older = tx.one(
+            "SELECT active FROM webhooks WHERE id = ? AND revision < ?",
+            webhook.id,
+            webhook.revision,
+        )
+        if older is None:
+            continue
+        if secrets_open:
+            tx.run(
+                "UPDATE webhooks SET config = ?, revision = ? WHERE id = ?",
+                *(webhook.config, webhook.revision, webhook.id),
+            )
+            carried.changed_webhooks.append(webhook.id)
+        if older[0] and not (webhook.active and secrets_open):
+            # The next server cancels its backlog.
+            tx.run(
+                "UPDATE webhooks SET active = false, revision = revision + 1 WHERE id = ?",
+                webhook.id,
+            )
+            tx.run("DELETE FROM replays WHERE webhook_id = ?", webhook.id)
+            head.record_change("webhook.deactivated", {"by": OPERATOR, "webhook_id": webhook.id})
+            carried.deactivated_webhooks.append(webhook.id)
+
+
+def _holds(docket: Docket, reviewed: list[ReviewedHold], carried: CarriedOver) -> None:
+    """No event is sent: subscribers heard of each review when it was made."""
+    later_by_id = {hold.action_id: hold for hold in reviewed}
+    for hold in sorted(docket.holds(later_by_id), key=lambda hold: hold.action_id):
+        later = later_by_id[hold.action_id]
+        if hold.is_open and later.review not in ("pending", hold.review):
+            hold.review, hold.expires_at = later.review, later.expires_at
+            hold.reviewer, hold.reviewed_at = later.reviewer, later.reviewed_at
+            hold.escalated_by, hold.escalation_note = later.escalated_by, later.escalation_note
+            hold.note = later.note
+            if not hold.is_open:
+                agent = docket.agent(hold.agent_id)
+                agent.open_holds -= 1
+                docket.changed(agent)
+                erase_decided(docket.tx, docket.head.org_id, [hold.action_id])
+            if hold.review == "rejected":
+                carried.rejected_holds.append(hold.action_id)
+            elif hold.review == "escalated":
+                carried.escalated_holds.append(hold.action_id)
+            elif later.used_at is None:
+                hold.end(docket.now)
+                carried.voided_releases.append(hold.action_id)
+        if hold.review == "released" and later.used_at is not None:
+            hold.use(later.used_at)
+            carried.used_releases.append(hold.action_id)
+        docket.changed(hold)
+
+
+def _agents(docket: Docket, marked: list[MarkedAgent], carried: CarriedOver) -> None:
+    docket.load_agents(later.id for later in marked)
+    for later in marked:
+        agent = docket.agent(later.id)
+        agent.first_action_id = agent.first_action_id or later.first_action_id
+        score = Score(alerts=later.alerts, rejections=later.rejections, at=later.scored_at)
+        if score.bii(docket.now) < agent.score.bii(docket.now):  # rules can read the score
+            agent.score = score
+            carried.lowered_scores.append(agent.id)
+            docket.changed(agent)
+        if later.collapsed_at is not None and agent.collapsed_at is None:
+            reason = f"Collapsed at {format_time(later.collapsed_at)}, after the restored backup."
+            arguments = seal_arguments(docket.tx.sealer, arguments_text({}, {}))
+            verdict = Verdict("collapse", None, reason)
+            digest = docket.head.cached(current_digest)
+            record_decision(docket, agent, OPERATOR, "vigil:collapse", arguments, verdict, digest)
+            shut_down(docket, agent)
+            carried.collapsed_agents.append(agent.id)
+        if later.collapses > agent.collapses:  # a collapse also ends remembered permissions
+            agent.collapses = later.collapses
+            docket.changed(agent)

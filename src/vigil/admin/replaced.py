@@ -1,0 +1,142 @@
+"""Reads what the database that a restore replaces still knows.
+
+That database may be damaged or of an earlier format, so it is only read, never migrated.
+"""
+
+from collections.abc import Sequence
+from contextlib import closing, suppress
+from dataclasses import dataclass, fields
+from typing import Any, TypeVar
+
+from vigil.db.engine import Connection, Engine
+from vigil.db.sealing import Keyring, unwrap_keyring
+from vigil.db.tx import Tx
+from vigil.errors import Invalid
+from vigil.gate.hold import Review
+
+T = TypeVar("T")
+
+
+@dataclass
+class Counters:
+    size: int
+    last_action_id: int
+    last_event_id: int
+    last_object_id: int
+
+
+@dataclass
+class RevokedKey:
+    hash: bytes
+    revoked_at: int
+
+
+@dataclass
+class MarkedAgent:
+    id: str
+    first_action_id: int
+    alerts: float
+    rejections: float
+    scored_at: int
+    collapses: int
+    collapsed_at: int | None
+
+
+@dataclass
+class ReviewedHold:
+    action_id: int
+    review: Review
+    expires_at: int
+    escalated_by: str | None
+    escalation_note: bytes | None
+    reviewer: str | None
+    note: bytes | None
+    reviewed_at: int | None
+    used_at: int | None
+
+
+@dataclass
+class PolicyInForce:
+    digest: str
+    document: bytes
+    source: bytes
+    created_at: int
+
+
+@dataclass
+class StoredWebhook:
+    id: int
+    active: bool
+    revision: int
+    config: bytes
+
+
+@dataclass
+class ReplacedOrg:
+    counters: Counters
+    revoked_keys: list[RevokedKey]
+    agents: list[MarkedAgent]
+    holds: list[ReviewedHold]  # of those that could still run in the backup
+    policy: PolicyInForce | None
+    webhooks: list[StoredWebhook]
+
+
+@dataclass
+class Replaced:
+    orgs: dict[int, ReplacedOrg]  # by id; only those that the backup has too
+    other_orgs: list[str]
+    retired: str  # why it was no longer served, or empty
+    wrapped_keyring: bytes
+    keyring: Keyring | None  # None if no master key at hand opens it
+
+
+def read_replaced(engine: Engine, backup: Tx, master_keys: list[bytes]) -> Replaced:
+    # An org keeps its signing key through every restore, and no other org has the same.
+    known = set(backup.all("SELECT org_id, signing_key FROM ledger_keys"))
+    with closing(engine.connect()) as connection:
+        connection.begin(write=False)
+        [(wrapped, retired)] = connection.query("SELECT keyring, retired FROM vigil_meta", ())
+        replaced = Replaced({}, [], retired or "", wrapped, None)
+        for org_id, signing_key, slug in connection.query(
+            "SELECT org_id, signing_key, slug FROM ledger_keys JOIN orgs ON id = org_id", ()
+        ):
+            if (org_id, signing_key) in known:
+                replaced.orgs[org_id] = _read_org(connection, backup, org_id)
+            else:
+                replaced.other_orgs.append(slug)
+    if not replaced.orgs:
+        raise Invalid("it has none of the backup's orgs")
+    with suppress(Invalid):
+        replaced.keyring = unwrap_keyring(wrapped, master_keys)
+    return replaced
+
+
+def _read_org(connection: Connection, backup: Tx, org_id: int) -> ReplacedOrg:
+    def read(kind: type[T], table: str, rest: str = "", params: Sequence[object] = ()) -> list[T]:
+        columns: Any = kind
+        names = [field.name for field in fields(columns)]
+        sql = f"SELECT {', '.join(names)} FROM {table} WHERE org_id = ? {rest}"
+        rows = connection.query(sql, (org_id, *params))
+        return [kind(**dict(zip(names, row, strict=True))) for row in rows]
+
+    live = backup.all(
+        "SELECT action_id FROM holds WHERE org_id = ? AND fingerprint IS NOT NULL", org_id
+    )
+    return ReplacedOrg(
+        counters=read(Counters, "heads")[0],
+        revoked_keys=read(RevokedKey, "api_keys", "AND revoked_at IS NOT NULL ORDER BY id"),
+        agents=read(
+            MarkedAgent,
+            "agents",
+            "AND alerts + rejections + collapses > 0 ORDER BY first_action_id",
+        ),
+        holds=[
+            hold
+            for action_id in sorted(live)
+            for hold in read(ReviewedHold, "holds", "AND action_id = ?", action_id)
+        ],
+        policy=next(
+            iter(read(PolicyInForce, "policies", "ORDER BY ledger_seq DESC LIMIT 1")), None
+        ),
+        webhooks=read(StoredWebhook, "webhooks", "ORDER BY id"),
+    )
