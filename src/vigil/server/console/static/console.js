@@ -1,4 +1,4 @@
-// Every page works without this script; it adds refreshing, confirming and copying.
+// Every page works without this script; it adds refreshing, confirming, copying and more care with taps.
 "use strict";
 
 const REFRESH_MS = 2000;
@@ -20,7 +20,7 @@ async function refresh() {
   const focused = shown.contains(document.activeElement) && document.activeElement;
   const twins = (root) => [...root.querySelectorAll("a")].filter((a) => a.href === focused.href);
   const place = focused ? twins(shown).indexOf(focused) : -1;
-  shown.replaceWith(fresh);
+  keepingButtonsSafe(() => shown.replaceWith(fresh));
   if (focused) twins(fresh)[place]?.focus({ preventScroll: true });
 }
 
@@ -34,13 +34,35 @@ async function keepRefreshing() {
   for (;;) {
     await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
     const failed = await refresh().then(() => false, () => true);
-    document.getElementById("offline").hidden = !failed;
+    keepingButtonsSafe(() => (document.getElementById("offline").hidden = !failed));
   }
 }
 
 keepRefreshing();
 
-// A second click would be refused as a second verdict, or would make a second webhook.
+// The style sheet keeps the pointer off a form's buttons until their `settle` animation has ended.
+const waits = () => document.getAnimations().filter((each) => each.animationName === "settle");
+
+function waitAgain() {
+  for (const wait of waits()) wait.currentTime = 0;
+}
+
+// A button that `change` moves may end up under a finger that was aimed at something else.
+function keepingButtonsSafe(change) {
+  const places = () => waits().map((wait) => wait.effect.target.getBoundingClientRect().top).join();
+  const before = places();
+  change();
+  if (places() !== before) waitAgain();
+}
+
+// The page has come into view: from the history, another tab or another app.
+for (const name of ["pageshow", "visibilitychange", "focus"]) addEventListener(name, waitAgain);
+// A link may scroll the page, and a note brings up a phone's keyboard.
+addEventListener("click", (event) => event.target.closest("a, textarea") && waitAgain());
+// However long a run of taps goes on, none of them is a decision.
+addEventListener("pointerdown", () => waits().some((wait) => wait.playState === "running") && waitAgain());
+
+// A second click would be refused as a second review, or would make a second webhook.
 let sending = false;
 addEventListener("pageshow", () => (sending = false));
 addEventListener("submit", (event) => {
