@@ -110,7 +110,7 @@ def _is_plain(option):
 
 def test_every_variable_is_listed():
     source = "".join(path.read_text() for path in REPOSITORY.glob("src/**/*.py"))
-    read = set(re.findall(r"\bVIGIL_[A-Z][A-Z_]*\b", source))
+    read = {name.removesuffix("_FILE") for name in re.findall(r"\bVIGIL_[A-Z][A-Z_]*\b", source)}
     read |= {option.envvar for command in COMMANDS.values() for option in options(command)}
     cells = [row[0] for row in rows(CLI, "Variable")] + [row[1] for row in rows(CLI, "Flag")]
     assert {cell.strip("`") for cell in cells} == read - {None}
