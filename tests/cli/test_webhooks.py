@@ -116,3 +116,9 @@ def test_a_failed_delivery_is_explained_and_retried(cli, vigil, receiver):
 def test_what_does_not_exist_exits_with_5(cli):
     cli("webhooks", "show", 99, code=5)
     cli("deliveries", "show", "99", code=5)
+
+
+def test_a_binary_certificate_is_named_with_its_cure(cli, receiver):
+    Path("ca.cer").write_bytes(ssl.PEM_cert_to_DER_cert(trustme.CA().cert_pem.bytes().decode()))
+    refused = cli("webhooks", "create", receiver.url, "--ca", "ca.cer", code=3)
+    assert "openssl x509 -inform der" in refused.stderr

@@ -1,12 +1,14 @@
 """The options that `vigil webhooks create` and `update` share, and the fields that they give."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
 import click
 
-from vigil.cli.options import FORMAT, event_option, indirect, read_text
+from vigil.cli.options import FORMAT, event_option, indirect
 from vigil.cli.remote import given
+from vigil.errors import Invalid
 
 _OPTIONS = [
     event_option("What to send", multiple=True),
@@ -52,9 +54,21 @@ def fields_of(
         url=url and indirect(url),
         token=token and indirect(token),
         headers=_headers(headers),
-        tls=given(ca=ca and read_text(ca), server_name=server_name),
+        tls=given(ca=ca and _read_pem(ca), server_name=server_name),
         **plain,
     )
+
+
+def _read_pem(path: str) -> str:
+    try:
+        with click.open_file(os.path.expanduser(path), encoding="utf-8-sig") as file:
+            text: str = file.read()
+    except UnicodeDecodeError:
+        raise Invalid(
+            f"--ca: {path} is not PEM text in UTF-8; if it is a binary (DER) certificate, "
+            "convert it with `openssl x509 -inform der -in FILE -out ca.pem`"
+        ) from None
+    return text
 
 
 def _headers(lines: tuple[str, ...]) -> dict[str, str]:
