@@ -106,3 +106,27 @@ def event_ids(requests):
 
 def seconds(text):
     return datetime.fromisoformat(text).timestamp()
+
+
+class Turnstile:
+    """A receiver's `answer` that holds each request until the test lets it through."""
+
+    def __init__(self, status=200):
+        self.status = status
+        self._passes = threading.Semaphore(0)
+
+    def __call__(self, _request):
+        self._passes.acquire(timeout=60)
+        return self.status
+
+    def let_through(self, count=10**6):
+        self._passes.release(count)
+
+
+def event_names(requests):
+    return [request.headers["X-VIGIL-Event"] for request in requests]
+
+
+def alter(vigil, sql, *params):
+    """Changes the database behind the server's back."""
+    vigil.call(vigil.services.db.write, lambda tx: tx.run(sql, *params))

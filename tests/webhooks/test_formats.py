@@ -183,3 +183,34 @@ def test_only_a_vendors_short_reason_reaches_the_error(vigil, receiver, format, 
     receiver.answer = (400, {}, reply)
     result = ping(vigil, receiver.url, format=format, token="s3cret-token")
     assert result["error"] == f"HTTP 400{error}"
+
+
+@pytest.mark.parametrize(
+    ("format", "reply", "error"),
+    [
+        ("slack", b'{"ok":false,"error":"channel_not_found"}', "HTTP 200: channel_not_found; "),
+        ("slack", b'{"ok": false}', "HTTP 200: Slack did not post it"),
+        ("slack", b'{"ok": true}', None),
+        ("slack", b"ok", None),
+        ("json", b'{"ok": false}', None),
+    ],
+)
+def test_slacks_refusal_inside_a_200_is_a_failure(vigil, receiver, format, reply, error):
+    receiver.answer = (200, {}, reply)
+    webhook = vigil.webhook(receiver.url, format=format, token="xoxb-token")
+    vigil.publish()
+    delivery = attempted(vigil, webhook)
+    assert delivery["status"] == ("pending" if error else "delivered")
+    assert (delivery["last_error"] or "").startswith(error or "")
+
+
+def test_splunks_indexer_acknowledgement_is_noticed(vigil, receiver, caplog):
+    advice = "turn off indexer acknowledgement"
+    receiver.answer = (400, {}, b'{"text":"Data channel is missing","code":10}')
+    assert advice in ping(vigil, receiver.url, format="splunk_hec")["error"]
+    receiver.answer = (200, {}, b'{"text":"Success","code":0,"ackId":7}')
+    webhook = vigil.webhook(receiver.url, format="splunk_hec")
+    for _ in range(2):
+        vigil.publish()
+        assert attempted(vigil, webhook)["status"] == "delivered"
+    assert caplog.text.count(advice) == 1

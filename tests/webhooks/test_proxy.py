@@ -94,3 +94,14 @@ def test_a_proxy_that_is_down_is_named_and_not_bypassed(start_vigil, receiver):
         vigil = start_vigil(proxy=f"http://127.0.0.1:{closed.getsockname()[1]}")
         assert ping(vigil, receiver.url)["error"] == "proxy: it cannot be reached; check --proxy"
     assert receiver.requests == []
+
+
+@pytest.mark.parametrize("known", [{}, {"outside.test": HANGS}])
+def test_a_name_that_cannot_be_checked_here_is_refused_by_default(start_vigil, proxy, names, known):
+    names.update(known)
+    error = ping(start_vigil(proxy=proxy.url, delivery_timeout=500), "https://outside.test")[
+        "error"
+    ]
+    assert error.startswith("blocked: the name in https://outside.test does not resolve here")
+    assert "--proxy-checks-addresses" in error
+    assert proxy.requests == []

@@ -1,4 +1,6 @@
+import shutil
 import ssl
+import subprocess
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -131,3 +133,31 @@ def test_a_port_that_does_not_speak_tls_says_so(vigil):
     with RawServer(lambda peer: peer.sendall(b"HTTP/1.1 400 Bad Request\r\n\r\n")) as plain:
         error = ping(vigil, f"https://127.0.0.1:{plain.port}")["error"]
     assert error.startswith("tls: the handshake with https://127.0.0.1 failed")
+
+
+@pytest.mark.parametrize(
+    ("plain", "pasted"),
+    [("\n", "\xa0\n"), (" ", "\xa0"), ("\n", " "), ("\n", "\u200b\r\n\u3000"), ("\n", "\u2028")],
+)
+def test_a_ca_works_with_the_spaces_that_pasting_gives_it(vigil, authority, plain, pasted):
+    with tls_receiver(authority) as receiver:
+        tls = {"ca": pem(authority).replace(plain, pasted)}
+        assert ping(vigil, receiver.url, tls=tls)["delivered"]
+
+
+def test_a_folder_of_cas_is_trusted_beside_the_systems_file(
+    vigil, authority, tmp_path, monkeypatch
+):
+    if not shutil.which("openssl"):
+        pytest.skip("openssl is not installed")
+    in_file, folder = trustme.CA(), tmp_path / "cas"
+    folder.mkdir()
+    in_file.cert_pem.write_to_path(tmp_path / "system.pem")
+    authority.cert_pem.write_to_path(folder / "private.pem")
+    subprocess.run(["openssl", "rehash", folder], check=True)
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "system.pem"))
+    monkeypatch.setenv("SSL_CERT_DIR", f"{tmp_path / 'absent'}:{folder}")
+    for signer in (authority, in_file):
+        with tls_receiver(signer) as receiver:
+            assert ping(vigil, receiver.url)["delivered"]
+            assert not ping(vigil, receiver.url, tls={"ca": pem(trustme.CA())})["delivered"]

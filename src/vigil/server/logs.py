@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 
 from vigil.times import format_time
+from vigil.webhooks.diagnosis import ACKNOWLEDGEMENT_ADVICE
 from vigil.webhooks.endpoint import Endpoint
 from vigil.webhooks.queue import Claim
 from vigil.webhooks.results import Attempt
@@ -46,6 +47,7 @@ class _Trouble:
     failures: int = 0  # since the last line
     dead: int = 0
     told_of_recovery: bool = False
+    told_of_fault: bool = False
 
 
 class AttemptLog:
@@ -54,6 +56,7 @@ class AttemptLog:
     def __init__(self, most_failures: int) -> None:
         self._most_failures = most_failures
         self._troubles: dict[int, _Trouble] = {}
+        self._acknowledging: set[int] = set()  # webhooks already warned of
 
     def observe(self, endpoint: Endpoint, claim: Claim, attempt: Attempt) -> None:
         trouble = self._troubles.get(endpoint.id)
@@ -61,17 +64,36 @@ class AttemptLog:
             if trouble and not trouble.told_of_recovery:
                 trouble.told_of_recovery = True
                 _write(logging.INFO, "webhook recovered", endpoint, trouble)
+            if attempt.reply and endpoint.config.format == "splunk_hec":
+                self._warn_of_acknowledgements(endpoint, attempt.reply)
             return
         trouble = trouble or self._troubles.setdefault(endpoint.id, _Trouble())
         trouble.failures += 1
         trouble.dead += claim.failures + 1 >= self._most_failures
-        if attempt.ended >= trouble.quiet_until:
+        # A receiver's failures must not hide the traceback of VIGIL's own.
+        first_fault = attempt.fault is not None and not trouble.told_of_fault
+        if attempt.ended >= trouble.quiet_until or first_fault:
+            trouble.told_of_fault = attempt.fault is not None
             trouble.quiet_until, trouble.told_of_recovery = attempt.ended + _QUIET_SECONDS, False
             last = {"delivery_id": claim.id, "event": claim.event.name, "error": attempt.error}
-            _write(logging.WARNING, "delivery failed", endpoint, trouble, **last)
+            _write(logging.WARNING, "delivery failed", endpoint, trouble, attempt.fault, **last)
+
+    def _warn_of_acknowledgements(self, endpoint: Endpoint, reply: bytes) -> None:
+        """Splunk keeps each one until it is polled, and refuses events once it has too many."""
+        if b'"ackId"' in reply and endpoint.id not in self._acknowledging:
+            self._acknowledging.add(endpoint.id)
+            fields = {"org": endpoint.org, "webhook_id": endpoint.id}
+            log.warning(ACKNOWLEDGEMENT_ADVICE, extra={"fields": fields})
 
 
-def _write(level: int, message: str, endpoint: Endpoint, trouble: _Trouble, **more: str) -> None:
+def _write(
+    level: int,
+    message: str,
+    endpoint: Endpoint,
+    trouble: _Trouble,
+    fault: Exception | None = None,
+    **more: str,
+) -> None:
     fields = {
         "org": endpoint.org,
         "webhook_id": endpoint.id,
@@ -80,5 +102,5 @@ def _write(level: int, message: str, endpoint: Endpoint, trouble: _Trouble, **mo
         "dead": trouble.dead,
         **more,
     }
-    log.log(level, message, extra={"fields": fields})
+    log.log(level, message, exc_info=fault, extra={"fields": fields})
     trouble.failures = trouble.dead = 0

@@ -1,10 +1,13 @@
 """What a webhook is set up with, and the checks on each field."""
 
+import base64
 import re
 import ssl
+import unicodedata
 from typing import Annotated
 
 import msgspec
+from cryptography.exceptions import InvalidTag
 from msgspec import Meta, Struct
 
 from vigil.db.tx import Tx
@@ -29,7 +32,7 @@ _RESERVED_HEADER = re.compile(
     re.IGNORECASE,
 )
 _SERVER_NAME = re.compile(r"([\w-]{1,63}\.)*[A-Za-z_][\w-]{0,62}", re.ASCII)
-_CERTIFICATE = re.compile(r"-----BEGIN CERTIFICATE-----[\sA-Za-z0-9+/=]+-----END CERTIFICATE-----")
+_CERTIFICATE = re.compile(r"-----BEGINCERTIFICATE-----([A-Za-z0-9+/=]+)-----ENDCERTIFICATE-----")
 
 
 class Tls(Struct, forbid_unknown_fields=True):
@@ -55,12 +58,25 @@ class Config(Struct, omit_defaults=True):
     grace_until: int = 0
 
 
+# Stands in for a damaged row, so that the org's other webhooks and its pages go on working.
+UNREADABLE = Config(
+    "https://unreadable.invalid",
+    [],
+    "json",
+    "",
+    description="Its stored settings cannot be read. Deactivate it, and register it again.",
+)
+
+
 def seal_config(tx: Tx, config: Config) -> bytes:
     return tx.sealer.seal(msgspec.json.encode(config), _PURPOSE)
 
 
 def unseal_config(tx: Tx, sealed: bytes) -> Config:
-    return msgspec.json.decode(tx.sealer.unseal(sealed, _PURPOSE), type=Config)
+    try:
+        return msgspec.json.decode(tx.sealer.unseal(sealed, _PURPOSE), type=Config)
+    except (InvalidTag, LookupError, TypeError, ValueError, msgspec.DecodeError):
+        return UNREADABLE
 
 
 def checked_token(token: str) -> str:
@@ -95,10 +111,12 @@ def checked_tls(tls: Tls) -> Tls | None:
 def _checked_ca(text: str) -> str:
     if "PRIVATE KEY" in text:
         raise Invalid("tls.ca: it holds a private key; give only the CA's certificate")
-    blocks = _CERTIFICATE.findall(text)
-    ca = "".join(f"{line.strip()}\n" for block in blocks for line in block.splitlines())
+    # Mail, chat and web pages change a certificate's spaces and line ends, and add unseen marks.
+    bare = "".join(c for c in text if not c.isspace() and unicodedata.category(c) != "Cf")
+    blocks = _CERTIFICATE.findall(bare)
     try:
-        if len(blocks) == text.count("-----BEGIN"):
+        if len(blocks) == bare.count("-----BEGIN"):
+            ca = "".join(ssl.DER_cert_to_PEM_cert(base64.b64decode(block)) for block in blocks)
             ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_verify_locations(cadata=ca)
             return ca
     except (ssl.SSLError, ValueError):

@@ -1,12 +1,12 @@
 """libcurl handles, set up once and reused. Every connection passes the address check."""
 
+import os
 import socket
 import ssl
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from ipaddress import ip_address
-from os import fsencode
 from typing import Any
 
 import pycurl
@@ -37,6 +37,7 @@ class Handle:
         self.curl = pycurl.Curl()
         self.reply = b""
         self.sockets = 0  # opened for this request
+        self.sends = 0  # of this request
         self.refusal: str | None = None
         self.addresses: list[str] | None = None
         self.timeout = 0.0
@@ -44,6 +45,8 @@ class Handle:
         self._egress = egress
         self._read_until = 0.0
         self._pins: list[str] = []
+        self._sockets_at_send = 0
+        self._fresh_only = False
         options: dict[int, Any] = {
             pycurl.URL: target.url,
             pycurl.PATH_AS_IS: 1,
@@ -57,6 +60,7 @@ class Handle:
             pycurl.NOPROXY: "",
             pycurl.WRITEFUNCTION: self._read,
             pycurl.OPENSOCKETFUNCTION: self._open_socket,
+            pycurl.PREREQFUNCTION: self._before_send,
             **_trust(target, egress),
         }
         if target.connect_to:
@@ -94,6 +98,29 @@ class Handle:
         self._pins.append(pin)
         self.curl.setopt(pycurl.PINNEDPUBLICKEY, ";".join(sorted(self._pins)))
         return True
+
+    def insist_on_new_connection(self) -> bool:
+        """After `_before_send` stopped a resend. True if the request may go again."""
+        if self._fresh_only or self.sends != 1:
+            return False
+        self._fresh_only = True
+        self.curl.setopt(pycurl.FRESH_CONNECT, 1)
+        return True
+
+    def reset(self) -> None:
+        self.reply, self.sockets, self.sends, self.refusal = b"", 0, 0, None
+        if self._fresh_only:
+            self._fresh_only = False
+            self.curl.setopt(pycurl.FRESH_CONNECT, 0)
+
+    def _before_send(self, _peer: str, _own: str, _peer_port: int, _own_port: int) -> int:
+        """When a reused connection closes without an answer, libcurl sends the request again on
+        up to five more from its pool. Only one resend is let through, on a new connection."""
+        if self.sends and (self.sends > 1 or self.sockets == self._sockets_at_send):
+            return pycurl.PREREQFUNC_ABORT
+        self.sends += 1
+        self._sockets_at_send = self.sockets
+        return pycurl.PREREQFUNC_OK
 
     def _read(self, chunk: bytes) -> int:
         now = time.monotonic()
@@ -139,7 +166,7 @@ class Handles:
         return handle
 
     def put_back(self, handle: Handle) -> None:
-        handle.reply, handle.sockets, handle.refusal = b"", 0, None
+        handle.reset()
         self._idle.setdefault(handle.target.security, []).append(handle)
         self._count += 1
         while self._count > _MOST_IDLE_HANDLES:
@@ -160,11 +187,13 @@ def _trust(target: Target, egress: Egress) -> dict[int, Any]:
     options: dict[int, Any] = {}
     if target.tls or egress.proxy:
         system = ssl.get_default_verify_paths()
+        # The system's own folder repeats its file, so only a folder that was asked for joins one.
+        folder = os.environ.get(system.openssl_capath_env) or (not system.cafile and system.capath)
         if system.cafile:
-            options = dict.fromkeys([pycurl.CAINFO, pycurl.PROXY_CAINFO], fsencode(system.cafile))
-            options[pycurl.CAPATH] = None
-        elif system.capath:
-            options = dict.fromkeys([pycurl.CAPATH, pycurl.PROXY_CAPATH], fsencode(system.capath))
+            bundle = os.fsencode(system.cafile)
+            options = {pycurl.CAINFO: bundle, pycurl.PROXY_CAINFO: bundle, pycurl.CAPATH: None}
+        if folder:
+            options |= dict.fromkeys([pycurl.CAPATH, pycurl.PROXY_CAPATH], os.fsencode(folder))
     if target.ca:
         options |= {pycurl.CAINFO_BLOB: target.ca, pycurl.CAINFO: None, pycurl.CAPATH: None}
     return options

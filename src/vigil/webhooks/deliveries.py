@@ -16,13 +16,13 @@ from vigil.times import format_optional_time, format_time
 from vigil.webhooks.event import Event
 from vigil.webhooks.formats import envelope
 from vigil.webhooks.names import EVENT_NAMES, STATUSES, EventName, Status
-from vigil.webhooks.queue import AT_ONCE
+from vigil.webhooks.queue import OVERDUE
 from vigil.webhooks.results import REPLY_PURPOSE
 from vigil.webhooks.views import get_webhook
 
 _SELECT = """
 SELECT d.id, d.webhook_id, event, d.event_id, status, d.attempts, due_at, lease, status_code, error,
-    created_at, delivered_at
+    created_at, delivered_at, dropped_because
 FROM deliveries d LEFT JOIN queue ON queue.id = d.id
     LEFT JOIN attempts ON delivery_id = d.id AND number = d.attempts
 """
@@ -58,7 +58,7 @@ class AttemptView(Struct):
 
 
 class DeliveryDetail(DeliveryView):
-    envelope: Annotated[Raw, dict[str, Any]]
+    envelope: Annotated[Raw, dict[str, Any] | None]  # null if its event is missing
     history: list[AttemptView]  # oldest first
 
 
@@ -103,7 +103,7 @@ def find_delivery(tx: Tx, org_id: int, delivery_id: str) -> DeliveryView:
 
 def get_delivery(tx: Tx, key: Key, delivery_id: str) -> DeliveryDetail:
     view = find_delivery(tx, key.org_id, delivery_id)
-    [event] = tx.all(
+    event = tx.one(
         "SELECT id, name, created_at, data FROM events WHERE org_id = ? AND id = ?",
         key.org_id,
         view.event_id,
@@ -116,7 +116,7 @@ def get_delivery(tx: Tx, key: Key, delivery_id: str) -> DeliveryDetail:
     )
     return DeliveryDetail(
         **asdict(view),
-        envelope=Raw(envelope(view.id, key.org, Event(*event))),
+        envelope=Raw(envelope(view.id, key.org, Event(*event)) if event else b"null"),
         history=[_attempt_view(tx, key, row) for row in attempts],
     )
 
@@ -133,8 +133,8 @@ def _attempt_view(tx: Tx, key: Key, row: Row) -> AttemptView:
 
 def _view(tx: Tx, row: Row) -> DeliveryView:
     id_, webhook_id, event, event_id, status, attempts, due_at, lease, code, error = row[:10]
-    created_at, done_at = row[10:]
-    if lease is not None or due_at == AT_ONCE:
+    created_at, done_at, dropped_because = row[10:]
+    if lease is not None or (due_at is not None and due_at <= OVERDUE):
         due_at = tx.now
     return DeliveryView(
         id=id_,
@@ -145,7 +145,7 @@ def _view(tx: Tx, row: Row) -> DeliveryView:
         attempts=attempts,
         next_attempt_at=format_optional_time(due_at),
         last_status_code=code,
-        last_error=error and error.decode(),
+        last_error=dropped_because or (error and error.decode()),
         created_at=format_time(created_at),
         delivered_at=format_optional_time(done_at),
     )

@@ -42,9 +42,20 @@ _STATUS_ADVICE = {
     407: "the proxy wants a login; put user:password@ in --proxy",
     410: "the receiver is gone; correct `url`, or deactivate the webhook",
     413: "raise the receiver's limit on the size of a body",
-    429: "the receiver is limiting the rate; lower `max_concurrency`",
+    429: "the receiver is limiting the rate, so VIGIL slows down",
 }
-_REASON_KEYS = {"splunk_hec": ["text"], "datadog": ["errors"], "pagerduty": ["errors", "message"]}
+_REASON_KEYS = {
+    "splunk_hec": ["text"],
+    "datadog": ["errors"],
+    "slack": ["error"],
+    "pagerduty": ["errors", "message"],
+}
+_SPLUNK_WANTS_A_CHANNEL = "Data channel is missing"
+
+ACKNOWLEDGEMENT_ADVICE = "turn off indexer acknowledgement for this token; VIGIL does not poll it"
+UNREADABLE_SETTINGS = (
+    "internal: the webhook's stored settings cannot be read; register it again, and replay"
+)
 
 
 def cause_of(error: str) -> str:
@@ -52,8 +63,20 @@ def cause_of(error: str) -> str:
     return f"http_{error[5]}xx" if error.startswith("HTTP ") else error.partition(":")[0]
 
 
+def slack_refused(reply: bytes) -> bool:
+    """Slack's Web API answers 200 whatever happened, and puts the outcome in the body."""
+    try:
+        return msgspec.json.decode(reply, type=dict).get("ok") is False
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+        return False
+
+
+def explain_own_fault(fault: Exception) -> str:
+    return f"internal: VIGIL failed on this delivery with {type(fault).__name__}; see its log"
+
+
 def explain_status(endpoint: Endpoint, handle: Handle, status: int) -> str:
-    if status < 400:
+    if 300 <= status < 400:
         place = ""
         with suppress(ValueError):
             location = handle.curl.getinfo(pycurl.REDIRECT_URL) or ""
@@ -61,11 +84,22 @@ def explain_status(endpoint: Endpoint, handle: Handle, status: int) -> str:
                 place = f" to {_safe(endpoint, receiver_of(location))}"
         return f"HTTP {status}: a redirect{place}, never followed; put the final address in `url`"
     reason = _safe(endpoint, _vendor_reason(endpoint.config.format, handle.reply))
-    said = "; ".join(filter(None, [reason, _STATUS_ADVICE.get(status)]))
+    advice = _STATUS_ADVICE.get(status)
+    if status < 300:
+        advice = "Slack did not post it; give an incoming webhook's URL in `url`"
+    elif reason == _SPLUNK_WANTS_A_CHANNEL:
+        advice = ACKNOWLEDGEMENT_ADVICE
+    said = "; ".join(filter(None, [reason, advice]))
     return f"HTTP {status}: {said}" if said else f"HTTP {status}"
 
 
 def explain_unresolved(target: Target, *, proxied: bool) -> str:
+    if proxied and target.tls:
+        return (
+            f"blocked: the name in {target.receiver} does not resolve here, so its address cannot "
+            "be checked; check `url` and DNS, or, if the proxy refuses internal addresses itself, "
+            "start the server with --proxy-checks-addresses"
+        )
     if proxied:
         return (
             f"blocked: plain http to {target.receiver} needs a name that resolves here, "
@@ -127,8 +161,8 @@ def _explain_connect(receiver: str, number: int) -> str:
 
 
 def _vendor_reason(format: str, reply: bytes) -> str:
-    if format == "slack":
-        return reply.decode() if re.fullmatch(rb"[a-z_]{1,64}", reply) else ""
+    if format == "slack" and re.fullmatch(rb"[a-z_]{1,64}", reply):
+        return reply.decode()
     with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
         for key in _REASON_KEYS.get(format, ()):
             match msgspec.json.decode(reply, type=dict).get(key):

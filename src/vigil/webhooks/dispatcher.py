@@ -1,8 +1,8 @@
 """Runs the lanes: starts requests, records their results and claims what is due."""
 
 import asyncio
+import logging
 import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -12,17 +12,20 @@ from vigil.db.engine import Bulk, Row
 from vigil.db.tx import Tx
 from vigil.errors import Unavailable
 from vigil.webhooks import queue
+from vigil.webhooks.backoff import Backoff
 from vigil.webhooks.endpoint import Endpoint, EndpointChanged
 from vigil.webhooks.lane import Lane
 from vigil.webhooks.pacer import Pacer
 from vigil.webhooks.queue import NO_ROOM, Claim, DueNow, Handover, Intake, Room
-from vigil.webhooks.results import Attempt, Result
+from vigil.webhooks.results import Attempt
 from vigil.webhooks.sender import Sender
-from vigil.webhooks.settlement import Settlement, settle
+from vigil.webhooks.settler import Settler
 from vigil.webhooks.slots import Slots
+from vigil.webhooks.throttle import Throttle
+
+log = logging.getLogger("vigil.webhooks")
 
 _TICK_SECONDS = 0.2
-_LINGER_SECONDS = 0.02  # lets results gather, and ride in some other commit
 _IDLE_TICKS = 300
 _CLAIMED_BYTES = 32 * 2**20  # shared among all lanes
 _LEASE_MARGIN_SECONDS = 3
@@ -45,11 +48,8 @@ class Dispatcher:
         self._loop = asyncio.get_running_loop()
         self._longest_wait = sender.timeout  # between a lease and the start of its request
         self._slots = Slots(sender.most_requests, self._pump)
-        self._behind: dict[Lane, None] = {}
-        self._results: list[tuple[Lane, Result]] = []
-        self._unsettled = asyncio.Event()
-        self._settling: asyncio.Task[bool] | None = None
-        self._hungry = False
+        self._settlers: dict[int, Settler] = {}  # by org
+        self._backlogged: set[int] = set()  # orgs with a healthy lane that is behind
         self._stopping = False
         self._abandoned = False
         intake = db.store.shared[Intake]
@@ -62,36 +62,45 @@ class Dispatcher:
         db.listen(EndpointChanged, lambda change: self._give_back(change.webhook_id))
 
     async def run(self) -> None:
-        """Ends only by a fault or by being cancelled."""
+        """Ends only by a fault in libcurl itself, or by being cancelled."""
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._settle_forever())
             tasks.create_task(self._tick_forever())
             await self._sender.fault
 
     async def drain(self) -> None:
         """After `run`: lets requests finish, briefly, and gives back all else that is held."""
         self._stopping = True
-        if self._settling:
-            await asyncio.wait([self._settling])
+        await asyncio.gather(*(settler.stop() for settler in self._settlers.values()))
         for webhook_id in self.lanes:
             self._give_back(webhook_id)
         deadline = time.monotonic() + _STOP_SECONDS
         while any(lane.sending for lane in self.lanes.values()) and time.monotonic() < deadline:
             await asyncio.sleep(0.01)
         self._abandoned = True
-        ended = {claim.id for _, (claim, _) in self._results}
         for lane in self.lanes.values():
-            for delivery_id in lane.held.keys() - ended:
+            for delivery_id in lane.held.keys() - {claim.id for claim, _ in lane.results}:
                 self._finish(lane, lane.held[delivery_id], None)
-        await self._settle()
+        await asyncio.gather(*(settler.settle() for settler in self._settlers.values()))
 
     def _lane(self, org_id: int, webhook_id: int) -> Lane:
         if webhook_id not in self.lanes:
             self.lanes[webhook_id] = Lane(org_id, webhook_id)
+            if org_id not in self._settlers:
+                review = partial(self._review_backlog, org_id)
+                self._settlers[org_id] = Settler(
+                    self._db, org_id, self._schedule, self._room_for_due, review
+                )
         return self.lanes[webhook_id]
 
+    def _review_backlog(self, org_id: int) -> None:
+        if any(lane.healthy for lane in self._settlers[org_id].behind):
+            self._backlogged.add(org_id)
+        else:
+            self._backlogged.discard(org_id)
+        self.pacer.note_backlog(bool(self._backlogged))
+
     def _room(self, lane: Lane, concurrency: int) -> Room:
-        if self._stopping or time.monotonic() < lane.paused_until:
+        if self._stopping or lane.backoff.waiting or lane.paused(time.monotonic()):
             return NO_ROOM
         share = _CLAIMED_BYTES // (len(self.lanes) + 1)
         return Room(lane.window(concurrency) - len(lane.ready), share - lane.held_size)
@@ -111,38 +120,51 @@ class Dispatcher:
         lane.endpoint = handover.endpoint
         lane.take(handover.claims)
         if handover.drained:
-            lane.behind = False
-            self._behind.pop(lane, None)
+            self._settlers[lane.org_id].note_caught_up(lane)
         self._pump(lane)
         if handover.more_due:
             self._fall_behind(lane)
 
     def _fall_behind(self, lane: Lane) -> None:
         lane.behind = True
-        self._behind[lane] = None
+        settler = self._settlers[lane.org_id]
+        settler.behind[lane] = None
         if lane.healthy:
+            self._backlogged.add(lane.org_id)
             self.pacer.note_backlog(True)
         if self._room_for_due(lane):
-            self._hungry = True
-            self._unsettled.set()
+            settler.wake(hungry=True)
 
     def _pump(self, lane: Lane) -> None:
-        endpoint, now = lane.endpoint, time.monotonic()
-        if endpoint is None or now < lane.paused_until or self._stopping:
+        endpoint, throttle, now = lane.endpoint, lane.throttle, time.monotonic()
+        if endpoint is None or self._stopping:
             return
         most, oldest = endpoint.config.max_concurrency, now - self._longest_wait
-        try:
-            while lane.ready and lane.sending < most:
-                if lane.ready[0].leased_at < oldest:
-                    self._give_back_stale(lane, now)
-                elif self._slots.take(lane):
-                    claim = lane.ready.popleft()
-                    ended = partial(self._sent, lane, endpoint, claim)
-                    self._sender.start(endpoint, claim.id, claim.event, ended)
-                else:
-                    break
-        except Exception as fault:
-            self._sender.fail(fault)
+        if throttle:
+            most = min(most, throttle.accepted + 1)
+        while lane.ready and lane.sending < most:
+            if lane.ready[0].leased_at < oldest:
+                self._give_back_stale(lane, now)
+            elif throttle and now < (start := max(throttle.paused_until, throttle.next_start)):
+                self._pump_at(lane, start, now)
+                break
+            elif self._slots.take(lane):
+                if throttle:
+                    throttle.note_start(now)
+                claim = lane.ready.popleft()
+                ended = partial(self._sent, lane, endpoint, claim)
+                self._sender.start(endpoint, claim.id, claim.event, ended)
+            else:
+                break
+
+    def _pump_at(self, lane: Lane, start: float, now: float) -> None:
+        def wake() -> None:
+            lane.waking = False
+            self._pump(lane)
+
+        if not lane.waking:
+            lane.waking = True
+            self._loop.call_later(start - now, wake)
 
     def _sent(self, lane: Lane, endpoint: Endpoint, claim: Claim, attempt: Attempt) -> None:
         if self._abandoned:
@@ -154,19 +176,32 @@ class Dispatcher:
         )
         if lane.healthy:
             self.pacer.note_delivered()
-        elif attempt.pause:
-            lane.paused_until = max(lane.paused_until, attempt.ended + attempt.pause)
-            self._give_back(lane.webhook_id)
-        for observe in self.observers:
-            observe(endpoint, claim, attempt)
+        if attempt.pause or attempt.status_code == 429:
+            self._slow_down(lane, attempt)
+        elif lane.throttle:
+            lane.throttle.note_accepted(attempt.started)
+            if lane.throttle.recovered:
+                lane.throttle = None
+        try:
+            for observe in self.observers:
+                observe(endpoint, claim, attempt)
+        except Exception:
+            log.exception("an attempt could not be logged or counted")
         self._finish(lane, claim, attempt)
         self._slots.put_back(lane)
         if lane.ready:
             self._pump(lane)
 
+    def _slow_down(self, lane: Lane, refusal: Attempt) -> None:
+        lane.throttle = lane.throttle or Throttle()
+        others_wait = lane.behind or bool(lane.ready)
+        lane.throttle.note_refused(
+            refusal.started, refusal.ended, refusal.pause, others_wait=others_wait
+        )
+        self._give_back(lane.webhook_id)
+
     def _finish(self, lane: Lane, claim: Claim, attempt: Attempt | None) -> None:
-        self._results.append((lane, (claim, attempt)))
-        self._unsettled.set()
+        self._settlers[lane.org_id].add(lane, (claim, attempt))
         if attempt is None:
             self._fall_behind(lane)
 
@@ -180,69 +215,40 @@ class Dispatcher:
         while lane.ready and lane.ready[0].leased_at < now - self._longest_wait:
             self._finish(lane, lane.ready.popleft(), None)
 
-    async def _settle_forever(self) -> None:
-        while True:
-            await self._unsettled.wait()
-            if not self._hungry:
-                running_low = any(len(lane.ready) < 2 * lane.sending for lane in self._behind)
-                await asyncio.sleep(_LINGER_SECONDS / 10 if running_low else _LINGER_SECONDS)
-            self._unsettled.clear()
-            self._hungry = False
-            self._settling = self._loop.create_task(self._settle())
-            # Shielded, since a commit may be claiming deliveries that `drain` must give back.
-            if not await asyncio.shield(self._settling):
-                await asyncio.sleep(_TICK_SECONDS)
-                self._unsettled.set()
-
-    async def _settle(self) -> bool:
-        """Records results and claims more, in one commit. False if the database is away."""
-        by_org: defaultdict[int, Settlement] = defaultdict(lambda: Settlement(self._schedule))
-        results, self._results = self._results, []
-        for lane, result in results:
-            by_org[lane.org_id].results.append(result)
-            lane.forget(result[0])
-        for lane in self._behind:
-            if room := self._room_for_due(lane):
-                by_org[lane.org_id].wants.append((lane.webhook_id, room))
-        try:
-            await asyncio.gather(*map(self._write, by_org, by_org.values()))
-        except Unavailable:
-            self._results += [
-                (lane, result) for lane, result in results if lane.hold_again(result[0])
-            ]
-            return False
-        self.pacer.note_backlog(any(lane.healthy for lane in self._behind))
-        return True
-
-    async def _write(self, org_id: int, settlement: Settlement) -> None:
-        gone: list[int] = await self._db.write_grouped(
-            settle, org_id, settlement, may_use_reserve=True
-        )
-        for webhook_id in gone:
-            self.lanes[webhook_id].behind = False
-            self._behind.pop(self.lanes[webhook_id], None)
-        for webhook_id, _ in settlement.wants:  # those that were served go to the back
-            lane = self.lanes[webhook_id]
-            if lane.behind and lane.ready:
-                self._behind[lane] = self._behind.pop(lane)
-
     async def _tick_forever(self) -> None:
-        """Finds what no commit on this node announced: retries, and other nodes' work."""
+        backoff = Backoff()
         while True:
-            busy = [
-                (lane.webhook_id, lane.endpoint.revision)
-                for lane in self.lanes.values()
-                if lane.ready and lane.endpoint
-            ]
+            try:
+                await self._tick()
+                backoff.note_success()
+            except Exception:
+                backoff.note_failure()
+                fields = {"retry_seconds": backoff.seconds}
+                log.exception("the look for due deliveries failed", extra={"fields": fields})
+            await asyncio.sleep(backoff.seconds or _TICK_SECONDS)
+
+    async def _tick(self) -> None:
+        """Finds what no commit on this node announced: retries, and other nodes' work."""
+        busy = [
+            (lane.webhook_id, lane.endpoint.revision)
+            for lane in self.lanes.values()
+            if lane.ready and lane.endpoint
+        ]
+        slow = [
+            (lane.webhook_id, not lane.ready[-1].failures)
+            for lane in self.lanes.values()
+            if lane.slow(time.monotonic())
+        ]
+        try:
             with suppress(Unavailable):
-                due, revised = await self._db.read(_look_around, busy)
-                for (webhook_id,) in revised:
+                due, outdated = await self._db.read(_look_around, busy, slow)
+                for (webhook_id,) in outdated:
                     self._give_back(webhook_id)
                 for org_id, webhook_id in due:
                     self._fall_behind(self._lane(org_id, webhook_id))
+        finally:
             for lane in list(self.lanes.values()):
                 self._tend(lane)
-            await asyncio.sleep(_TICK_SECONDS)
 
     def _tend(self, lane: Lane) -> None:
         lane.tick()
@@ -250,10 +256,15 @@ class Dispatcher:
         self._give_back_stale(lane, now)
         if lane.behind:
             self._fall_behind(lane)
+        if lane.suspect and not lane.backoff.waiting:
+            self._settlers[lane.org_id].wake()
         self._pump(lane)
-        if lane.idle_ticks > _IDLE_TICKS and now >= lane.paused_until:
+        if lane.idle_ticks > _IDLE_TICKS and not lane.paused(now):
             del self.lanes[lane.webhook_id]
 
 
-def _look_around(tx: Tx, busy: list[Row]) -> tuple[list[tuple[int, int]], list[Row]]:
-    return queue.due_webhooks(tx), tx.bulk(_REVISED, busy)
+def _look_around(
+    tx: Tx, busy: list[Row], slow: list[Row]
+) -> tuple[list[tuple[int, int]], list[Row]]:
+    """The webhooks with something due, and those whose lanes should claim afresh."""
+    return queue.due_webhooks(tx), tx.bulk(_REVISED, busy) + queue.overtaken(tx, slow)

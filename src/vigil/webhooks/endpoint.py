@@ -1,6 +1,7 @@
 """A webhook as the sending side needs it, unsealed and ready to use."""
 
 import fnmatch
+import logging
 import re
 from collections import defaultdict
 from functools import cached_property
@@ -9,8 +10,11 @@ import msgspec
 
 from vigil.db.tx import Tx
 from vigil.orgs.orgs import org_slug
-from vigil.webhooks.config import Config, unseal_config
+from vigil.webhooks.config import UNREADABLE, Config, unseal_config
+from vigil.webhooks.names import AWAITING_EVENTS, VERDICT_EVENTS
 from vigil.webhooks.target import Target
+
+log = logging.getLogger("vigil.webhooks")
 
 
 class Endpoint:
@@ -22,6 +26,11 @@ class Endpoint:
         self.org = org
         self.revision = revision
         self.config = config
+        self.read_by_people = config.format in ("slack", "pagerduty")
+        self.opens_incidents = config.format == "pagerduty"
+        self.events: set[str] = set(config.events)
+        if self.opens_incidents and self.events & AWAITING_EVENTS:
+            self.events |= VERDICT_EVENTS  # only a verdict closes a hold's incident
         globs = config.agents
         self._agents = re.compile("|".join(map(fnmatch.translate, globs))) if globs else None
 
@@ -33,8 +42,8 @@ class Endpoint:
         return self._agents is None or agent_id is None or bool(self._agents.match(agent_id))
 
 
-class _LastLoaded(dict[int, dict[bytes, Endpoint]]):
-    """Each org's endpoints by their sealed form, which every change makes anew."""
+class _LastLoaded(dict[int, dict[tuple[int, bytes], Endpoint]]):
+    """Each org's endpoints by their id and sealed form, which every change makes anew."""
 
 
 class Subscriptions:
@@ -48,14 +57,18 @@ class Subscriptions:
         )
         known = tx.shared[_LastLoaded].get(org_id, {})
         loaded = tx.shared[_LastLoaded][org_id] = {
-            sealed: known.get(sealed)
+            (webhook_id, sealed): known.get((webhook_id, sealed))
             or Endpoint(webhook_id, org_id, org, revision, unseal_config(tx, sealed))
             for webhook_id, revision, sealed in rows
         }
         self.by_id = {endpoint.id: endpoint for endpoint in loaded.values()}
         self._by_event: defaultdict[str, list[Endpoint]] = defaultdict(list)
-        for endpoint in loaded.values():
-            for name in set(endpoint.config.events):
+        self.read_by_people = [each for each in loaded.values() if each.read_by_people]
+        for identity, endpoint in loaded.items():
+            if endpoint.config is UNREADABLE and identity not in known:
+                fields = {"org": org, "webhook_id": endpoint.id}
+                log.error("a webhook's stored settings cannot be read", extra={"fields": fields})
+            for name in endpoint.events:
                 self._by_event[name].append(endpoint)
 
     def matching(self, name: str, agent_id: str | None) -> list[Endpoint]:

@@ -11,9 +11,10 @@ from vigil.jsontext import canonical, encode
 from vigil.ledger.store import Head
 from vigil.pages import Page, PageQuery, fitting, page_of
 from vigil.times import format_time
-from vigil.webhooks.endpoint import Endpoint, Subscriptions
+from vigil.webhooks.ended_holds import note_verdict
+from vigil.webhooks.endpoint import Endpoint, EndpointChanged, Subscriptions
 from vigil.webhooks.event import Event
-from vigil.webhooks.names import EventName
+from vigil.webhooks.names import VERDICT_EVENTS, EventName
 from vigil.webhooks.queue import enqueue
 
 _ADD_EVENT = insert_into(
@@ -59,6 +60,10 @@ def emit(
     tx.load += len(event.data) // 1024
     if endpoints is None:
         endpoints = head.cached(Subscriptions).matching(name, data.get("agent_id"))
+    if name in VERDICT_EVENTS:
+        note_verdict(tx, head.org_id, event)
+        for endpoint in head.cached(Subscriptions).read_by_people:
+            tx.notify(EndpointChanged(endpoint.id))  # its lane may have claimed the hold ahead
     enqueue(tx, event, endpoints)
     return event
 

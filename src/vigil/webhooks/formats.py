@@ -10,10 +10,8 @@ from msgspec.json import encode
 from vigil.times import format_time
 from vigil.webhooks.endpoint import Endpoint
 from vigil.webhooks.event import Event
-from vigil.webhooks.notices import describe, shorten
-
-_AWAITING = ("gate.hold", "review.escalated")
-_VERDICTS = ("review.released", "review.rejected")
+from vigil.webhooks.names import AWAITING_EVENTS, VERDICT_EVENTS
+from vigil.webhooks.notices import describe, hold_key, shorten
 
 
 def envelope(delivery_id: str, org: str, event: Event) -> bytes:
@@ -53,7 +51,8 @@ def _datadog(org: str, event: Event, wrapped: bytes) -> dict[str, Any]:
 def _slack(org: str, event: Event, public_url: str) -> dict[str, Any]:
     """Users' text goes only where Slack reads no markup."""
     notice = describe(event)
-    label = "Review" if event.name in _AWAITING and "/actions/" in notice.page else "Open in VIGIL"
+    reviewable = event.name in AWAITING_EVENTS and "/actions/" in notice.page
+    label = "Review" if reviewable else "Open in VIGIL"
     link = f"*<{html.escape(public_url + notice.page, quote=False)}|{label}>*"
     facts = [f"Org {org}", *notice.facts]
     blocks: list[dict[str, Any]] = [
@@ -84,9 +83,9 @@ def _pagerduty(
     endpoint: Endpoint, delivery_id: str, event: Event, wrapped: bytes, public_url: str
 ) -> dict[str, Any]:
     notice = describe(event)
-    case = notice.case if event.name in _AWAITING + _VERDICTS else None
+    case = hold_key(event) if event.name in AWAITING_EVENTS | VERDICT_EVENTS else None
     # Resolving an incident that was never opened does nothing, so a checkpoint pages nobody.
-    quiet = event.name in _VERDICTS or event.name == "ledger.checkpoint"
+    quiet = event.name in VERDICT_EVENTS or event.name == "ledger.checkpoint"
     return {
         **({"routing_key": endpoint.config.token} if endpoint.config.token else {}),
         "event_action": "resolve" if quiet else "trigger",

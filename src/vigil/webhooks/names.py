@@ -14,5 +14,9 @@ EventName = Literal[GateEvent, "ping", "webhook.failing", "ledger.checkpoint"]
 Format = Literal["json", "splunk_hec", "datadog", "slack", "pagerduty"]
 Status = Literal["pending", "delivered", "dead", "cancelled"]
 
+URGENT_EVENTS = frozenset(["gate.collapse", "webhook.failing"])
+AWAITING_EVENTS = frozenset(["gate.hold", "review.escalated"])  # they call people to a hold
+VERDICT_EVENTS = frozenset(["review.released", "review.rejected"])  # they end one
+
 EVENT_NAMES: tuple[EventName, ...] = get_args(EventName)
 STATUSES: tuple[Status, ...] = get_args(Status)

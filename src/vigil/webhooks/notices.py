@@ -1,6 +1,7 @@
 """An event in words, for the formats that people read. Every field is plain text."""
 
 import hashlib
+from functools import partial
 
 import msgspec
 from msgspec import Raw, Struct
@@ -31,7 +32,6 @@ class Notice(Struct):
     detail: str = ""
     facts: list[str] = []
     page: str = "/console"
-    case: str | None = None  # what a hold and its verdict have in common
 
     @property
     def heading(self) -> str:
@@ -45,15 +45,7 @@ class Notice(Struct):
 
 def describe(event: Event) -> Notice:
     fields = _decode_fields(event.data)
-
-    def text(name: str) -> str:
-        raw = bytes(fields.get(name, b"null"))
-        if not raw.startswith(b'"'):
-            return "" if raw == b"null" else raw[:_LONGEST_TEXT].decode(errors="replace")
-        value = _decode_text(raw)[: _LONGEST_TEXT + 1]
-        plain = value.isascii() and value.isprintable()
-        return value if plain else visible(value.replace("\r\n", "\n"), keep="\n")
-
+    text = partial(_text, fields)
     if event.name == "ping":
         return Notice("Test message", detail="This webhook works.")
     if event.name == "ledger.checkpoint":
@@ -70,13 +62,31 @@ def describe(event: Event) -> Notice:
     title, severity = _DENIED if text("gate_status") == "deny" else _TITLES[event.name]
     facts = [f"{label} {value}" for name, label in _FACTS.items() if (value := text(name))]
     notice = Notice(title, severity, text("agent_id"), text("reason"), facts)
-    action = text("action_id")
     if "source" not in fields:
-        notice.page, notice.case = f"/console/actions/{action}", f"action/{action}"
-    elif action:  # another gate's number, which must not open or resolve one of VIGIL's own
-        identity = msgspec.json.encode([notice.subject, action])
-        notice.case = f"published/{hashlib.sha256(identity).hexdigest()}"
+        notice.page = f"/console/actions/{text('action_id')}"
     return notice
+
+
+def hold_key(event: Event) -> str | None:
+    """What a hold and its verdict have in common."""
+    fields = _decode_fields(event.data)
+    action = _text(fields, "action_id")
+    if "source" not in fields:
+        return f"action/{action}"
+    if not action:
+        return None
+    # Another gate's number, which must not open or resolve one of VIGIL's own.
+    identity = msgspec.json.encode([_text(fields, "agent_id"), action])
+    return f"published/{hashlib.sha256(identity).hexdigest()}"
+
+
+def _text(fields: dict[str, Raw], name: str) -> str:
+    raw = bytes(fields.get(name, b"null"))
+    if not raw.startswith(b'"'):
+        return "" if raw == b"null" else raw[:_LONGEST_TEXT].decode(errors="replace")
+    value = _decode_text(raw)[: _LONGEST_TEXT + 1]
+    plain = value.isascii() and value.isprintable()
+    return value if plain else visible(value.replace("\r\n", "\n"), keep="\n")
 
 
 def shorten(text: str, most: int) -> str:

@@ -1,5 +1,7 @@
 """The test ping: sent now, logged, never retried."""
 
+import asyncio
+
 from msgspec import Struct
 
 from vigil.db.database import Database
@@ -22,6 +24,11 @@ class PingResult(Struct):
 
 
 async def ping(db: Database, sender: Sender, key: Key, webhook_id: int) -> PingResult:
+    """What the receiver was sent is recorded, even if the caller has left."""
+    return await asyncio.shield(_ping(db, sender, key, webhook_id))
+
+
+async def _ping(db: Database, sender: Sender, key: Key, webhook_id: int) -> PingResult:
     endpoint, event = await db.write(_begin, key, webhook_id)
     delivery_id = next(delivery_ids(event.created_at))
     attempt = await sender.send(endpoint, delivery_id, event)
@@ -40,4 +47,5 @@ def _begin(tx: Tx, key: Key, webhook_id: int) -> tuple[Endpoint, Event]:
 def _log(tx: Tx, endpoint: Endpoint, delivery_id: str, event: Event, attempt: Attempt) -> None:
     lock(tx, endpoint.org_id)
     tx.bulk(ADD_DELIVERY, [(delivery_id, endpoint.id, event.id, event.created_at, "ping", "dead")])
-    record_attempt(tx, endpoint.id, delivery_id, 1, attempt, final=True)
+    # The webhook's `dead` leaves it out, since a ping cannot be sent again.
+    record_attempt(tx, endpoint.id, delivery_id, 1, attempt, "dead")

@@ -4,6 +4,7 @@ A delivery is `pending` exactly while it has a row in `queue`. A lease moves the
 forward and sets a token, which its result must match. All of it runs under the org's lock.
 """
 
+import logging
 import secrets
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -11,15 +12,24 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from vigil.db.engine import Bulk, insert_into
+from vigil.db.engine import Bulk, Row, insert_into
 from vigil.db.tx import Tx
 from vigil.pages import fitting
+from vigil.webhooks.ended_holds import HOLD_ENDED, ended, hold_keys
 from vigil.webhooks.endpoint import Endpoint
 from vigil.webhooks.event import Event, delivery_ids
+from vigil.webhooks.names import AWAITING_EVENTS, URGENT_EVENTS, VERDICT_EVENTS, Status
 from vigil.webhooks.tally import tally
 
-AT_ONCE = 0
+log = logging.getLogger("vigil.webhooks")
+
+# Two due times that have come whatever the clock does.
+AT_ONCE = 0  # the backlog: in the order of its events
+OVERDUE = 1  # with the retries, ahead of the backlog
 CLAIM_BYTES = 512  # what holding a delivery in memory costs, apart from its data
+EVENT_MISSING = "internal: its event is missing from the database, so it cannot be sent"
+
+_VERDICT_WAIT_MS = 250
 
 ADD_DELIVERY = insert_into(
     "deliveries",
@@ -27,7 +37,7 @@ ADD_DELIVERY = insert_into(
 )
 _QUEUE_COLUMNS = (
     "id uuid, webhook_id bigint, event_id bigint, size bigint, attempts bigint, failures bigint, "
-    "due_at bigint, lease bigint"
+    "due_at bigint, lease bigint, urgent boolean"
 )
 ENQUEUE = insert_into("queue", _QUEUE_COLUMNS)
 REQUEUE = insert_into(
@@ -39,6 +49,29 @@ REQUEUE = insert_into(
 DEQUEUE = Bulk("id uuid", "DELETE FROM queue WHERE id IN (SELECT id FROM batch)")
 _LEASE = Bulk(
     "id uuid", "UPDATE queue SET due_at = ?, lease = ? WHERE id IN (SELECT id FROM batch)"
+)
+_DROP = Bulk(
+    "id uuid",
+    "UPDATE deliveries SET status = ?, dropped_because = ? WHERE id IN (SELECT id FROM batch)",
+)
+# Three short index ranges, however long the backlog. An urgent delivery is in two of them.
+_DUE = " UNION ALL ".join(
+    f"SELECT * FROM (SELECT {rank}, due_at, event_id, id, size, attempts, failures FROM queue "
+    f"WHERE {condition} ORDER BY due_at, event_id LIMIT ?) part"
+    for rank, condition in enumerate(
+        [
+            "webhook_id + 0 = ? AND urgent AND due_at <= ?",
+            f"webhook_id = ? AND due_at BETWEEN {OVERDUE} AND ?",
+            "webhook_id = ? AND due_at = ?",
+        ]
+    )
+)
+_OVERTAKEN = Bulk(
+    "id bigint, by_retries boolean",
+    "SELECT id FROM batch WHERE "
+    "(SELECT min(due_at) FROM queue WHERE webhook_id + 0 = batch.id AND urgent) <= ? "
+    "OR by_retries AND "
+    f"(SELECT min(due_at) FROM queue WHERE webhook_id = batch.id AND due_at >= {OVERDUE}) <= ?",
 )
 READ_EVENTS = Bulk(
     "id bigint",
@@ -114,11 +147,16 @@ def enqueue(tx: Tx, event: Event, endpoints: list[Endpoint]) -> None:
     handovers, intake, org_id = tx.local[_Handovers], tx.shared[Intake], endpoints[0].org_id
     ids = handovers.ids.get(org_id) or handovers.ids.setdefault(org_id, delivery_ids(tx.now))
     size = len(event.data) + CLAIM_BYTES
+    urgent, is_verdict = event.name in URGENT_EVENTS, event.name in VERDICT_EVENTS
     for endpoint in endpoints:
         handover = handovers.of(tx, endpoint)
         delivery_id = next(ids)
         due_at, lease = AT_ONCE, None
-        if len(handover.claims) < handover.room and handover.room_size > 0:
+        if (
+            len(handover.claims) < handover.room
+            and handover.room_size > 0
+            and not (is_verdict and endpoint.opens_incidents)  # it may have to wait for its hold
+        ):
             due_at, lease = tx.now + intake.lease_ms, handovers.lease
             handover.room_size -= size
             handover.claims.append(
@@ -127,30 +165,37 @@ def enqueue(tx: Tx, event: Event, endpoints: list[Endpoint]) -> None:
         else:
             handover.more_due = True
         tx.defer(ADD_DELIVERY, (delivery_id, endpoint.id, event.id, tx.now, event.name, "pending"))
-        tx.defer(ENQUEUE, (delivery_id, endpoint.id, event.id, size, 0, 0, due_at, lease))
+        tx.defer(ENQUEUE, (delivery_id, endpoint.id, event.id, size, 0, 0, due_at, lease, urgent))
         tally(tx, endpoint.id).pending += 1
     tx.load += len(endpoints)
 
 
 def claim_due(tx: Tx, endpoint: Endpoint, room: Room) -> None:
-    """Leases what has been due the longest."""
-    due = tx.all(
-        "SELECT id, event_id, size, attempts, failures FROM queue "
-        "WHERE webhook_id = ? AND due_at <= ? ORDER BY due_at, event_id LIMIT ?",
-        endpoint.id,
-        tx.now,
-        room.deliveries,
-    )
-    taken = due[: fitting((row[2] for row in due), room.size)]
+    """Leases urgent events first, then retries by their time, then the backlog."""
+    most = room.deliveries
+    bounds = [each for time in (tx.now, tx.now, AT_ONCE) for each in (endpoint.id, time, most)]
+    ranked = {
+        delivery_id: (event_id, size, attempts, failures)
+        for _, _, event_id, delivery_id, size, attempts, failures in sorted(tx.all(_DUE, *bounds))
+    }
+    due = list(ranked.items())[:most]
+    taken = due[: fitting((size for _, (_, size, _, _) in due), room.size)]
+    events = read_events(tx, endpoint, [event_id for _, (event_id, _, _, _) in taken])
     lease = secrets.randbits(63)
-    tx.bulk(_LEASE, [row[:1] for row in taken], tx.now + tx.shared[Intake].lease_ms, lease)
-    rows = tx.bulk(READ_EVENTS, [row[1:2] for row in taken], endpoint.org_id)
-    events = {row[0]: Event(*row) for row in rows}
     claims = [
         Claim(delivery_id, endpoint.id, events[event_id], size, attempts, failures, lease, tx.began)
-        for delivery_id, event_id, size, attempts, failures in taken
+        for delivery_id, (event_id, size, attempts, failures) in taken
+        if event_id in events
     ]
-    tx.load += len(claims) + 10
+    if len(claims) < len(taken):
+        orphans = [delivery_id for delivery_id, (event_id, *_) in taken if event_id not in events]
+        _drop_orphans(tx, endpoint, orphans)
+    if endpoint.read_by_people:
+        claims = _without_ended_holds(tx, endpoint, claims)
+    if endpoint.opens_incidents:
+        claims = _without_early_verdicts(tx, endpoint, claims)
+    tx.bulk(_LEASE, [(claim.id,) for claim in claims], tx.now + tx.shared[Intake].lease_ms, lease)
+    tx.load += len(taken) + 10
     handover = tx.local[_Handovers].of(tx, endpoint)
     handover.claims += claims
     handover.drained = len(taken) == len(due) < room.deliveries
@@ -158,6 +203,59 @@ def claim_due(tx: Tx, endpoint: Endpoint, room: Room) -> None:
     if handover.drained:  # so that events later in this commit do not put the lane behind again
         handover.room = room.deliveries
         handover.room_size = room.size - sum(claim.size for claim in claims)
+
+
+def drop(tx: Tx, delivery_ids: list[str], status: Status, reason: str) -> None:
+    """Gives deliveries up, with a reason that their `last_error` shows."""
+    rows = [(delivery_id,) for delivery_id in delivery_ids]
+    tx.bulk(DEQUEUE, rows)
+    tx.bulk(_DROP, rows, status, reason)
+
+
+def read_events(tx: Tx, endpoint: Endpoint, event_ids: list[int]) -> dict[int, Event]:
+    rows = tx.bulk(READ_EVENTS, [(event_id,) for event_id in event_ids], endpoint.org_id)
+    return {row[0]: Event(*row) for row in rows}
+
+
+def _drop_orphans(tx: Tx, endpoint: Endpoint, orphans: list[str]) -> None:
+    drop(tx, orphans, "dead", EVENT_MISSING)
+    tally(tx, endpoint.id).pending -= len(orphans)
+    fields = {
+        "org": endpoint.org,
+        "webhook_id": endpoint.id,
+        "delivery_id": orphans[0],
+        "failures": len(orphans),
+        "error": EVENT_MISSING,
+    }
+    log.error("delivery failed", extra={"fields": fields})
+
+
+def _without_ended_holds(tx: Tx, endpoint: Endpoint, claims: list[Claim]) -> list[Claim]:
+    over = ended(tx, endpoint.org_id, (claim.event for claim in claims))
+    drop(tx, [claim.id for claim in claims if claim.event.id in over], "cancelled", HOLD_ENDED)
+    tally(tx, endpoint.id).pending -= len(over)
+    return [claim for claim in claims if claim.event.id not in over]
+
+
+def _without_early_verdicts(tx: Tx, endpoint: Endpoint, claims: list[Claim]) -> list[Claim]:
+    """Puts off a verdict while any node is sending its hold. If it overtook the hold, nothing
+    would be left to close the incident."""
+    verdicts = hold_keys((claim.event for claim in claims), VERDICT_EVENTS)
+    if not verdicts:
+        return claims
+    # Twice the lease, since another node's may be longer.
+    leased = tx.all(
+        "SELECT event_id FROM queue "
+        "WHERE webhook_id = ? AND due_at > ? AND due_at <= ? AND lease IS NOT NULL",
+        endpoint.id,
+        tx.now,
+        tx.now + 2 * tx.shared[Intake].lease_ms,
+    )
+    in_flight = read_events(tx, endpoint, [event_id for (event_id,) in leased])
+    opening = set(hold_keys(in_flight.values(), AWAITING_EVENTS).values())
+    early = {claim.id for claim in claims if verdicts.get(claim.event.id) in opening}
+    tx.bulk(_LEASE, [(delivery_id,) for delivery_id in early], tx.now + _VERDICT_WAIT_MS, None)
+    return [claim for claim in claims if claim.id not in early]
 
 
 def due_webhooks(tx: Tx) -> list[tuple[int, int]]:
@@ -170,6 +268,14 @@ def due_webhooks(tx: Tx) -> list[tuple[int, int]]:
     )
 
 
+def overtaken(tx: Tx, webhooks: list[Row]) -> list[Row]:
+    """Of (webhook id, whether retries count), the ids with an urgent event or a retry due."""
+    return tx.bulk(_OVERTAKEN, webhooks, tx.now, tx.now)
+
+
 def clear_leases(tx: Tx) -> None:
     """Only for a server that knows itself to be the only one."""
-    tx.run("UPDATE queue SET lease = NULL, due_at = ? WHERE lease IS NOT NULL", AT_ONCE)
+    tx.run(
+        "UPDATE queue SET lease = NULL, "
+        f"due_at = CASE WHEN failures > 0 THEN {OVERDUE} ELSE {AT_ONCE} END WHERE lease IS NOT NULL"
+    )

@@ -16,6 +16,7 @@ from vigil.times import HOUR, format_time, parse_duration
 from vigil.webhooks.addresses import Network
 from vigil.webhooks.cancel import cancel_waiting
 from vigil.webhooks.config import (
+    UNREADABLE,
     Concurrency,
     Config,
     Events,
@@ -101,6 +102,8 @@ def change_webhook(
     before, old = _load(head, webhook_id)
     given = {name: value for name, value in asdict(change).items() if value is not UNSET}
     active = given.pop("active", before.active)
+    if given or active:
+        _check_readable(webhook_id, old)
     new = _changed_config(old, _checked(given, allowed))
     if changed := [name for name in given if getattr(new, name) != getattr(old, name)]:
         fields = {"changed": changed, **_public_fields(new)}
@@ -128,6 +131,7 @@ def deactivate(tx: Tx, key: Key, webhook_id: int) -> WebhookView:
 def rotate_secret(tx: Tx, key: Key, webhook_id: int, rotation: Rotation) -> CreatedWebhook:
     head = lock_as(tx, key)
     before, old = _load(head, webhook_id)
+    _check_readable(webhook_id, old)
     new = replace(old, secret=_new_secret(), old_secret=None, grace_until=0)
     if rotation.grace is not None:
         grace = parse_duration(rotation.grace, "grace")
@@ -158,6 +162,14 @@ def _load(head: Head, webhook_id: int) -> tuple[WebhookView, Config]:
     return view, unseal_config(head.tx, sealed)
 
 
+def _check_readable(webhook_id: int, config: Config) -> None:
+    if config is UNREADABLE:
+        raise Conflict(
+            f"webhook {webhook_id}'s stored settings cannot be read; "
+            "deactivate it, and register it again"
+        )
+
+
 def _save(
     head: Head,
     key: Key,
@@ -168,8 +180,9 @@ def _save(
     fields: dict[str, Any],
 ) -> None:
     head.tx.run(
-        "UPDATE webhooks SET config = ?, active = ?, revision = revision + 1 WHERE id = ?",
-        seal_config(head.tx, config),
+        "UPDATE webhooks SET config = coalesce(?, config), active = ?, revision = revision + 1 "
+        "WHERE id = ?",
+        None if config is UNREADABLE else seal_config(head.tx, config),
         active,
         webhook_id,
     )

@@ -1,5 +1,6 @@
 """Sends a webhook what it has missed. The job is a row that moves on by a chunk per commit."""
 
+import logging
 from bisect import bisect_left
 from datetime import datetime
 
@@ -14,13 +15,25 @@ from vigil.pages import fitting
 from vigil.times import DAY, format_time, parse_duration, to_instant
 from vigil.webhooks.endpoint import Endpoint
 from vigil.webhooks.event import delivery_ids
-from vigil.webhooks.queue import ADD_DELIVERY, AT_ONCE, CLAIM_BYTES, ENQUEUE, READ_EVENTS, DueNow
+from vigil.webhooks.names import EVENT_NAMES, URGENT_EVENTS
+from vigil.webhooks.queue import (
+    ADD_DELIVERY,
+    AT_ONCE,
+    CLAIM_BYTES,
+    ENQUEUE,
+    READ_EVENTS,
+    DueNow,
+    drop,
+)
 from vigil.webhooks.registry import active_endpoint
 from vigil.webhooks.resend import resend, standings
 from vigil.webhooks.tally import tally
 
+log = logging.getLogger("vigil.webhooks")
+
 _CHUNK = 400
 _CLOCK_SLACK = DAY  # events are in time order, but for steps of the clock
+_UNWANTED = "unsubscribed: the event no longer matches the webhook's `events` and `agents`"
 
 
 class NewReplay(Struct, forbid_unknown_fields=True):
@@ -30,6 +43,7 @@ class NewReplay(Struct, forbid_unknown_fields=True):
 class ReplayStarted(Struct):
     webhook_id: int
     since: str
+    older_dead: int = 0  # dead deliveries that stay so, because they are from before `since`
 
 
 class _Subject(Struct):
@@ -58,6 +72,20 @@ def locate(tx: Tx, org_id: int, since_text: str) -> tuple[int, int]:
     return since, first or end
 
 
+def count_dead_before(tx: Tx, webhook_id: int, event_id: int) -> int:
+    return sum(
+        tx.value(
+            "SELECT count(*) FROM deliveries WHERE webhook_id = ? AND status = 'dead' "
+            "AND event = ? AND event_id < ? AND dropped_because IS NULL",
+            webhook_id,
+            name,
+            event_id,
+        )
+        for name in EVENT_NAMES
+        if name != "ping"
+    )
+
+
 def start_replay(
     tx: Tx, key: Key, webhook_id: int, since: int, first_event_id: int
 ) -> ReplayStarted:
@@ -83,13 +111,14 @@ def unfinished_replays(tx: Tx) -> list[tuple[int, int]]:
     return tx.all("SELECT org_id, id FROM replays JOIN webhooks ON id = webhook_id")
 
 
-def continue_replay(tx: Tx, org_id: int, webhook_id: int) -> None:
+def continue_replay(tx: Tx, org_id: int, webhook_id: int) -> bool:
+    """True while there is more to do."""
     head = lock(tx, org_id)
     job = tx.one(
         "SELECT since, next_event_id, last_event_id FROM replays WHERE webhook_id = ?", webhook_id
     )
     if job is None:  # another node finished it, or the webhook was deactivated
-        return
+        return False
     since, next_id, last_id = job
     endpoint = active_endpoint(head, webhook_id)
     rows = tx.all(
@@ -101,20 +130,20 @@ def continue_replay(tx: Tx, org_id: int, webhook_id: int) -> None:
         _CHUNK,
     )
     rows = rows[: fitting(row[3] for row in rows)]
-    wanted = set(endpoint.config.events) - {"ping"}
-    events = {id_: (name, size) for id_, name, at, size in rows if name in wanted and at >= since}
+    events = {id_: (name, size) for id_, name, at, size in rows if name != "ping" and at >= since}
     _send_missed(tx, endpoint, events)
     if rows and rows[-1][0] < last_id:
         tx.run(
             "UPDATE replays SET next_event_id = ? WHERE webhook_id = ?", rows[-1][0] + 1, webhook_id
         )
-    else:
-        tx.run("DELETE FROM replays WHERE webhook_id = ?", webhook_id)
+        return True
+    tx.run("DELETE FROM replays WHERE webhook_id = ?", webhook_id)
+    return False
 
 
 def _send_missed(tx: Tx, endpoint: Endpoint, events: dict[int, tuple[str, int]]) -> None:
     event_ids = _concerning(tx, endpoint, events)
-    existing = standings(tx, endpoint.id, event_ids)
+    existing = standings(tx, endpoint.id, list(events))
     ids = delivery_ids(tx.now)
     for event_id in event_ids:
         name, size = events[event_id]
@@ -122,22 +151,34 @@ def _send_missed(tx: Tx, endpoint: Endpoint, events: dict[int, tuple[str, int]])
         if delivery is None:
             identity = (next(ids), endpoint.id, event_id)
             tx.defer(ADD_DELIVERY, (*identity, tx.now, name, "pending"))
-            tx.defer(ENQUEUE, (*identity, size + CLAIM_BYTES, 0, 0, AT_ONCE, None))
+            urgent = name in URGENT_EVENTS
+            tx.defer(ENQUEUE, (*identity, size + CLAIM_BYTES, 0, 0, AT_ONCE, None, urgent))
             tally(tx, endpoint.id).pending += 1
-        elif not delivery.received and not delivery.in_flight:
-            resend(tx, endpoint, delivery, size)
+        elif delivery.counted_dead or not (delivery.received or delivery.in_flight):
+            resend(tx, endpoint, delivery, size, AT_ONCE)
+    others = (existing.get(event_id) for event_id in events.keys() - event_ids)
+    if unwanted := [delivery.id for delivery in others if delivery and delivery.counted_dead]:
+        drop(tx, unwanted, "cancelled", _UNWANTED)
+        tally(tx, endpoint.id).dead -= len(unwanted)
     if event_ids:
         tx.notify(DueNow(endpoint.org_id, endpoint.id))
 
 
 def _concerning(tx: Tx, endpoint: Endpoint, events: dict[int, tuple[str, int]]) -> list[int]:
-    """Leaves out other agents' events, and news of the webhook's own outages."""
+    """Leaves out other kinds of event, other agents', and news of the webhook's own outages."""
+    events = {id_: (name, size) for id_, (name, size) in events.items() if name in endpoint.events}
     outages = {event_id for event_id, (name, _) in events.items() if name == "webhook.failing"}
     doubtful = events if endpoint.config.agents else outages
     foreign = set()
     for event_id, *_, data in tx.bulk(READ_EVENTS, [(id_,) for id_ in doubtful], endpoint.org_id):
-        subject = msgspec.json.decode(data, type=_Subject)
-        own_outage = event_id in outages and int(bytes(subject.webhook_id)) == endpoint.id
+        try:
+            subject = msgspec.json.decode(data, type=_Subject)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            fields = {"org": endpoint.org, "webhook_id": endpoint.id, "event_id": event_id}
+            log.error("a replay left out an event that cannot be read", extra={"fields": fields})
+            foreign.add(event_id)
+            continue
+        own_outage = event_id in outages and bytes(subject.webhook_id) == b"%d" % endpoint.id
         if own_outage or not endpoint.follows(subject.agent_id):
             foreign.add(event_id)
     return [event_id for event_id in events if event_id not in foreign]

@@ -7,14 +7,17 @@ from vigil.db.tx import Tx
 from vigil.errors import Conflict
 from vigil.orgs.keys import Key, lock_as
 from vigil.webhooks.deliveries import DeliveryView, find_delivery
+from vigil.webhooks.ended_holds import ended
 from vigil.webhooks.endpoint import Endpoint
-from vigil.webhooks.names import Status
-from vigil.webhooks.queue import AT_ONCE, CLAIM_BYTES, REQUEUE, DueNow
+from vigil.webhooks.names import URGENT_EVENTS, Status
+from vigil.webhooks.queue import CLAIM_BYTES, OVERDUE, REQUEUE, DueNow, read_events
 from vigil.webhooks.registry import active_endpoint
 from vigil.webhooks.tally import tally
 
 _REOPEN = Bulk(
-    "id uuid", "UPDATE deliveries SET status = 'pending' WHERE id IN (SELECT id FROM batch)"
+    "id uuid",
+    "UPDATE deliveries SET status = 'pending', dropped_because = NULL "
+    "WHERE id IN (SELECT id FROM batch)",
 )
 # As an ordered range, so that no planner takes the index that starts with the webhook.
 _AT_OR_AFTER = Bulk(
@@ -25,7 +28,8 @@ _AT_OR_AFTER = Bulk(
 )
 _STANDING = Bulk(
     "id uuid",
-    "SELECT event_id, id, status, attempts, delivered_at IS NOT NULL, "
+    "SELECT event_id, id, event, status, attempts, delivered_at IS NOT NULL, "
+    "status = 'dead' AND event <> 'ping' AND dropped_because IS NULL, "
     "(SELECT lease IS NOT NULL AND due_at > ? FROM queue WHERE queue.id = deliveries.id) "
     "FROM deliveries WHERE id IN (SELECT id FROM batch) AND webhook_id + 0 = ?",
 )
@@ -34,9 +38,11 @@ _STANDING = Bulk(
 class Standing(NamedTuple):
     event_id: int
     id: str
+    event: str
     status: Status
     attempts: int
     received: bool
+    counted_dead: bool  # in the webhook's `dead`
     in_flight: bool
 
 
@@ -47,15 +53,16 @@ def standings(tx: Tx, webhook_id: int, event_ids: list[int]) -> dict[int, Standi
     return {row[0]: Standing(*row) for row in rows}
 
 
-def resend(tx: Tx, endpoint: Endpoint, delivery: Standing, data_size: int) -> None:
+def resend(tx: Tx, endpoint: Endpoint, delivery: Standing, data_size: int, due_at: int) -> None:
     """The caller notifies `DueNow`."""
     if delivery.status != "pending":
         tx.defer(_REOPEN, (delivery.id,))
         sums = tally(tx, endpoint.id)
         sums.pending += 1
-        sums.dead -= delivery.status == "dead"
+        sums.dead -= delivery.counted_dead
     identity = (delivery.id, endpoint.id, delivery.event_id)
-    tx.defer(REQUEUE, (*identity, data_size + CLAIM_BYTES, delivery.attempts, 0, AT_ONCE, None))
+    size, urgent = data_size + CLAIM_BYTES, delivery.event in URGENT_EVENTS
+    tx.defer(REQUEUE, (*identity, size, delivery.attempts, 0, due_at, None, urgent))
 
 
 def retry_delivery(tx: Tx, key: Key, delivery_id: str) -> DeliveryView:
@@ -67,9 +74,11 @@ def retry_delivery(tx: Tx, key: Key, delivery_id: str) -> DeliveryView:
     delivery = standings(tx, endpoint.id, [view.event_id])[view.event_id]
     if delivery.in_flight:
         raise Conflict("this delivery is in flight; wait for its result")
-    size = tx.value(
-        "SELECT length(data) FROM events WHERE org_id = ? AND id = ?", key.org_id, view.event_id
-    )
-    resend(tx, endpoint, delivery, size)
+    events = read_events(tx, endpoint, [view.event_id])
+    if not events:
+        raise Conflict("this delivery's event is missing from the database, so it cannot be sent")
+    if endpoint.read_by_people and ended(tx, key.org_id, events.values()):
+        raise Conflict("this hold already has its verdict, so it is no longer announced")
+    resend(tx, endpoint, delivery, len(events[view.event_id].data), OVERDUE)
     tx.notify(DueNow(key.org_id, endpoint.id))
     return find_delivery(tx, key.org_id, delivery_id)

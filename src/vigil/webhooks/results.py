@@ -6,8 +6,8 @@ from msgspec import Struct
 
 from vigil.db.engine import Bulk, insert_into
 from vigil.db.tx import Tx
-from vigil.webhooks.names import Status
-from vigil.webhooks.queue import AT_ONCE, DEQUEUE, REQUEUE, Claim
+from vigil.webhooks.names import URGENT_EVENTS, Status
+from vigil.webhooks.queue import AT_ONCE, DEQUEUE, OVERDUE, REQUEUE, Claim
 from vigil.webhooks.schedule import next_attempt_at
 from vigil.webhooks.tally import tally
 
@@ -18,6 +18,13 @@ _LOST_LEASES = Bulk(
     "SELECT id, lease FROM batch "
     "WHERE lease IS DISTINCT FROM (SELECT lease FROM queue WHERE queue.id = batch.id)",
 )
+_UNCLAIMED = Bulk(
+    "id uuid",
+    "SELECT deliveries.id, deliveries.attempts, failures "
+    "FROM deliveries LEFT JOIN queue ON queue.id = deliveries.id "
+    "WHERE deliveries.id IN (SELECT id FROM batch) AND lease IS NULL "
+    "AND status IN ('cancelled', 'pending')",
+)
 _ADD_ATTEMPT = insert_into(
     "attempts",
     "delivery_id uuid, number bigint, started_at bigint, duration_ms bigint, status_code bigint, "
@@ -27,7 +34,7 @@ _ADD_ATTEMPT = insert_into(
 _SET_STATUS = Bulk(
     "id uuid, status text, attempts bigint, delivered_at bigint",
     "UPDATE deliveries SET status = batch.status, attempts = batch.attempts, "
-    "delivered_at = coalesce(batch.delivered_at, deliveries.delivered_at) "
+    "delivered_at = coalesce(batch.delivered_at, deliveries.delivered_at), dropped_because = NULL "
     "FROM batch WHERE deliveries.id = batch.id",
 )
 
@@ -39,6 +46,7 @@ class Attempt(Struct, gc=False):
     error: str | None  # None if delivered
     reply: bytes = b""
     pause: float = 0  # seconds for which the receiver asked to be left alone
+    fault: Exception | None = None  # VIGIL's own, for the log
 
 
 # Without an attempt, the delivery is given back unsent.
@@ -46,29 +54,60 @@ Result = tuple[Claim, Attempt | None]
 
 
 def record_results(tx: Tx, results: list[Result], schedule: Sequence[int]) -> None:
-    """A result whose lease is gone changes nothing, so recording twice is harmless."""
+    """Recording a result twice is harmless."""
     lost = set(tx.bulk(_LOST_LEASES, [(claim.id, claim.lease) for claim, _ in results]))
     tx.load += len(results)
+    late = []
     for claim, attempt in results:
         if lost and (claim.id, claim.lease) in lost:
-            continue
-        if attempt is None:
-            _requeue(tx, claim, claim.attempts, claim.failures, AT_ONCE)
-            continue
-        attempts, failures = claim.attempts + 1, claim.failures + 1
-        due_at = None
-        if attempt.error is not None:
-            due_at = next_attempt_at(schedule, failures, _ended_at(tx, attempt))
-        record_attempt(tx, claim.webhook_id, claim.id, attempts, attempt, final=due_at is None)
-        if due_at is None:
-            tx.defer(DEQUEUE, (claim.id,))
-            tally(tx, claim.webhook_id).pending -= 1
+            if attempt:
+                late.append((claim, attempt))
+        elif attempt is None:
+            due_at = OVERDUE if claim.failures else AT_ONCE
+            _requeue(tx, claim, claim.attempts, claim.failures, due_at)
         else:
-            _requeue(tx, claim, attempts, failures, due_at)
+            _record_pending(tx, claim, attempt, claim.failures, schedule)
+    if late:
+        _record_late(tx, late, schedule)
+
+
+def _record_pending(
+    tx: Tx, claim: Claim, attempt: Attempt, earlier_failures: int, schedule: Sequence[int]
+) -> None:
+    attempts, failures = claim.attempts + 1, earlier_failures + 1
+    due_at = None
+    if attempt.error is not None:
+        due_at = next_attempt_at(schedule, failures, _ended_at(tx, attempt))
+    if_failed: Status = "dead" if due_at is None else "pending"
+    record_attempt(tx, claim.webhook_id, claim.id, attempts, attempt, if_failed)
+    if due_at is None:
+        tx.defer(DEQUEUE, (claim.id,))
+        sums = tally(tx, claim.webhook_id)
+        sums.pending -= 1
+        sums.dead += attempt.error is not None
+    else:
+        _requeue(tx, claim, attempts, failures, due_at)
+
+
+def _record_late(tx: Tx, late: list[tuple[Claim, Attempt]], schedule: Sequence[int]) -> None:
+    """An attempt whose lease is gone, as when its webhook was deactivated meanwhile, still counts
+    unless the delivery has been claimed or attempted since."""
+    unclaimed = {
+        (delivery_id, attempts): failures
+        for delivery_id, attempts, failures in tx.bulk(_UNCLAIMED, [(c.id,) for c, _ in late])
+    }
+    for claim, attempt in late:
+        if (claim.id, claim.attempts) not in unclaimed:
+            continue
+        failures = unclaimed.pop((claim.id, claim.attempts))
+        if failures is None:  # it has left the queue
+            record_attempt(tx, claim.webhook_id, claim.id, claim.attempts + 1, attempt, "cancelled")
+        else:
+            _record_pending(tx, claim, attempt, failures, schedule)
 
 
 def record_attempt(
-    tx: Tx, webhook_id: int, delivery_id: str, number: int, attempt: Attempt, *, final: bool
+    tx: Tx, webhook_id: int, delivery_id: str, number: int, attempt: Attempt, if_failed: Status
 ) -> None:
     ended_at = _ended_at(tx, attempt)
     duration = round((attempt.ended - attempt.started) * 1000)
@@ -80,9 +119,8 @@ def record_attempt(
         sums.delivered += 1
         sums.failing_since = None
     else:
-        status, error, delivered_at = "dead" if final else "pending", attempt.error.encode(), None
+        status, error, delivered_at = if_failed, attempt.error.encode(), None
         sums.failed += 1
-        sums.dead += final
         sums.failing_since = sums.failing_since or ended_at
     reply = tx.sealer.seal(attempt.reply, REPLY_PURPOSE) if attempt.reply else None
     tx.defer(
@@ -98,7 +136,6 @@ def _ended_at(tx: Tx, attempt: Attempt) -> int:
 
 
 def _requeue(tx: Tx, claim: Claim, attempts: int, failures: int, due_at: int) -> None:
-    tx.defer(
-        REQUEUE,
-        (claim.id, claim.webhook_id, claim.event.id, claim.size, attempts, failures, due_at, None),
-    )
+    identity = (claim.id, claim.webhook_id, claim.event.id)
+    urgent = claim.event.name in URGENT_EVENTS
+    tx.defer(REQUEUE, (*identity, claim.size, attempts, failures, due_at, None, urgent))

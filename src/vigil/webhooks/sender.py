@@ -15,18 +15,26 @@ from msgspec import Struct
 from vigil.signing import signature_header
 from vigil.times import Clock
 from vigil.webhooks.addresses import Network, objection
+from vigil.webhooks.config import UNREADABLE
 from vigil.webhooks.connections import Egress, Handle, Handles
-from vigil.webhooks.diagnosis import explain_fault, explain_status, explain_unresolved
+from vigil.webhooks.diagnosis import (
+    UNREADABLE_SETTINGS,
+    explain_fault,
+    explain_own_fault,
+    explain_status,
+    explain_unresolved,
+    slack_refused,
+)
 from vigil.webhooks.endpoint import Endpoint
 from vigil.webhooks.event import Event
 from vigil.webhooks.formats import render
 from vigil.webhooks.lookups import Lookups
 from vigil.webhooks.results import Attempt
 from vigil.webhooks.target import Target
+from vigil.webhooks.throttle import LONGEST_PAUSE
 from vigil.webhooks.transfers import Transfers
 
 REPLY_BYTES = 1024
-LONGEST_PAUSE = 60
 
 _MOST_OPEN_FILES = 4096
 _PROXY_LOOKUP_SECONDS = 2
@@ -70,28 +78,35 @@ class Sender:
             keep_misses=bool(proxy),
         )
         self._loop = asyncio.get_running_loop()
-        self.fault: asyncio.Future[None] = self._loop.create_future()  # set only by `fail`
-        self._transfers = Transfers(open_files * 9 // 16, self.fail)
+        self.fault: asyncio.Future[None] = self._loop.create_future()  # libcurl's own
+        self._transfers = Transfers(open_files * 9 // 16, self._fail)
         self._looking_up: set[asyncio.Task[None]] = set()
 
     def start(self, endpoint: Endpoint, delivery_id: str, event: Event, ended: Ended) -> None:
-        """Calls `ended` later, within `timeout`, whatever the receiver or the network does."""
-        target, now = endpoint.target, self._clock.now()
+        """Calls `ended` later, within `timeout`, whatever goes wrong with this request."""
+        now = self._clock.now()
         request = _Request(endpoint, delivery_id, event, ended, now, time.monotonic())
-        addresses = target.literal or self._lookups.recent(target.host, now)
-        if addresses and not self._egress.proxy:
-            self._transfer(request, addresses, self.timeout)
-        else:
-            task = self._loop.create_task(self._look_up_first(request, addresses))
-            self._looking_up.add(task)
-            task.add_done_callback(self._looking_up.discard)
+        if endpoint.config is UNREADABLE:
+            self._end_unsent(request, UNREADABLE_SETTINGS)
+            return
+        try:
+            target = endpoint.target
+            addresses = target.literal or self._lookups.recent(target.host, now)
+            if addresses and not self._egress.proxy:
+                self._transfer(request, addresses, self.timeout)
+            else:
+                task = self._loop.create_task(self._look_up_first(request, addresses))
+                self._looking_up.add(task)
+                task.add_done_callback(self._looking_up.discard)
+        except Exception as fault:
+            self._end_unsent(request, explain_own_fault(fault), fault)
 
     async def send(self, endpoint: Endpoint, delivery_id: str, event: Event) -> Attempt:
         outcome: asyncio.Queue[Attempt] = asyncio.Queue()
         self.start(endpoint, delivery_id, event, outcome.put_nowait)
         return await outcome.get()
 
-    def fail(self, fault: Exception) -> None:
+    def _fail(self, fault: Exception) -> None:
         if not self.fault.done():
             self.fault.set_exception(fault)
 
@@ -110,11 +125,15 @@ class Sender:
             if (self._egress.proxy or not addresses) and (
                 error := self._obstacle(target, addresses)
             ):
-                request.ended(Attempt(request.started, time.monotonic(), None, error))
+                self._end_unsent(request, error)
             else:
                 self._transfer(request, addresses, self._time_left(request))
         except Exception as fault:
-            self.fail(fault)
+            self._end_unsent(request, explain_own_fault(fault), fault)
+
+    def _end_unsent(self, request: _Request, error: str, fault: Exception | None = None) -> None:
+        attempt = Attempt(request.started, time.monotonic(), None, error, fault=fault)
+        self._loop.call_soon(request.ended, attempt)
 
     def _time_left(self, request: _Request) -> float:
         return request.started + self.timeout - time.monotonic()
@@ -140,17 +159,25 @@ class Sender:
         curl.setopt(pycurl.POSTFIELDS, body)
         self._transfers.start(curl, partial(self._conclude, request, handle))
 
-    def _conclude(self, request: _Request, handle: Handle, fault: int) -> None:
-        if fault == pycurl.E_SSL_PINNEDPUBKEYNOTMATCH and handle.accept_key():
-            handle.limit(self._time_left(request))
-            self._transfers.start(handle.curl, partial(self._conclude, request, handle))
-            return
-        status = handle.curl.getinfo(pycurl.RESPONSE_CODE)
-        if 200 <= status < 300:  # a broken or endless body does not undo it
-            shown = handle.reply and handle.target.masked(handle.reply)[:REPLY_BYTES]
-            attempt = Attempt(request.started, time.monotonic(), status, None, shown)
-        else:
-            attempt = self._failure(request.endpoint, handle, request.started, status, fault)
+    def _conclude(self, request: _Request, handle: Handle, code: int) -> None:
+        """`code` is libcurl's error number."""
+        try:
+            if code and _may_go_again(handle, code):
+                handle.limit(self._time_left(request))
+                self._transfers.start(handle.curl, partial(self._conclude, request, handle))
+                return
+            status, reply = handle.curl.getinfo(pycurl.RESPONSE_CODE), handle.reply
+            # A broken or endless body does not undo a 2xx.
+            if 200 <= status < 300 and not (
+                reply and request.endpoint.config.format == "slack" and slack_refused(reply)
+            ):
+                shown = reply and handle.target.masked(reply)[:REPLY_BYTES]
+                attempt = Attempt(request.started, time.monotonic(), status, None, shown)
+            else:
+                attempt = self._failure(request.endpoint, handle, request.started, status, code)
+        except Exception as fault:
+            error = explain_own_fault(fault)
+            attempt = Attempt(request.started, time.monotonic(), None, error, fault=fault)
         self._handles.put_back(handle)
         request.ended(attempt)
 
@@ -169,10 +196,17 @@ class Sender:
     ) -> Attempt:
         target, curl = endpoint.target, handle.curl
         # A proxy's refusal to open a tunnel is no answer from the receiver.
-        if status < 300 or curl.getinfo(pycurl.HTTP_CONNECTCODE) >= 300:
+        if status < 200 or curl.getinfo(pycurl.HTTP_CONNECTCODE) >= 300:
             error = explain_fault(target, handle, fault, self.timeout, bool(self._egress.proxy))
             return Attempt(started, time.monotonic(), None, error)
         error = explain_status(endpoint, handle, status)
         pause = min(curl.getinfo(pycurl.RETRY_AFTER), LONGEST_PAUSE) if status in (429, 503) else 0
         shown = target.masked(handle.reply)[:REPLY_BYTES]
         return Attempt(started, time.monotonic(), status, error, shown, max(0, pause))
+
+
+def _may_go_again(handle: Handle, code: int) -> bool:
+    """Whether the handle stopped the request itself, and is now set up to go on."""
+    if code == pycurl.E_SSL_PINNEDPUBKEYNOTMATCH:
+        return handle.accept_key()
+    return code == pycurl.E_ABORTED_BY_CALLBACK and handle.insist_on_new_connection()

@@ -22,13 +22,13 @@ class _Subscribed(dict[int, tuple[int, bool]]):
     """By org, with the configuration's version. `Head.cached` would need the org's lock."""
 
 
-def due_checkpoints(tx: Tx) -> dict[int, dict[str, Any]]:
-    """The event's data, by org."""
-    return {
-        org_id: _event_data(tx, org_id)
+def due_checkpoints(tx: Tx) -> list[tuple[int]]:
+    """The id of each org that is due one."""
+    return [
+        (org_id,)
         for org_id, version in tx.all("SELECT org_id, config_version FROM heads")
         if _has_subscriber(tx, org_id, version) and _is_due(tx, org_id)
-    }
+    ]
 
 
 def send_checkpoint(tx: Tx, org_id: int, data: dict[str, Any]) -> None:
@@ -54,7 +54,7 @@ def _is_due(tx: Tx, org_id: int) -> bool:
     return last is None or abs(tx.now - last) >= HOUR
 
 
-def _event_data(tx: Tx, org_id: int) -> dict[str, Any]:
+def checkpoint_data(tx: Tx, org_id: int) -> dict[str, Any]:
     note = signed_checkpoint(tx, org_id)
     return {
         "checkpoint": note,

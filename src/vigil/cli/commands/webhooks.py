@@ -201,6 +201,8 @@ def replay(webhook_id: int, since: str, as_json: bool) -> None:
     """
     answer = Remote().post(f"/webhooks/{webhook_id}/replay", {"since": since})
     message = f"Replaying from {answer['since']}. Follow it with: vigil webhooks show {webhook_id}"
+    if older := answer["older_dead"]:
+        message += f"\nDead deliveries from before then, which an earlier --since sends: {older:,}."
     report(answer, message, as_json=as_json)
 
 

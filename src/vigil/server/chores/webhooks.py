@@ -1,32 +1,39 @@
-from collections.abc import Callable
-
-from vigil.db.tx import Tx
 from vigil.server.chores import chore
 from vigil.server.services import Services
 from vigil.webhooks import cancel, outages, replay
+from vigil.webhooks.jobs import run_jobs
+
+_LOOK_SECONDS = 0.5
 
 
-@chore(every=0.5)
-async def finish_cancellations(services: Services) -> bool:
-    return await _step_each(services, cancel.unfinished_cancellations, cancel.cancel_waiting)
+@chore(every=_LOOK_SECONDS)
+async def finish_cancellations(services: Services) -> None:
+    db = services.db
+    await run_jobs(
+        "cancelling a backlog",
+        _LOOK_SECONDS,
+        lambda: db.read(cancel.unfinished_cancellations),
+        lambda org_id, webhook_id: db.write(cancel.cancel_waiting, org_id, webhook_id),
+    )
 
 
-@chore(every=0.5)
-async def continue_replays(services: Services) -> bool:
-    return await _step_each(services, replay.unfinished_replays, replay.continue_replay)
+@chore(every=_LOOK_SECONDS)
+async def continue_replays(services: Services) -> None:
+    db = services.db
+    await run_jobs(
+        "a replay",
+        _LOOK_SECONDS,
+        lambda: db.read(replay.unfinished_replays),
+        lambda org_id, webhook_id: db.write(replay.continue_replay, org_id, webhook_id),
+    )
 
 
 @chore(every=1)
 async def report_outages(services: Services) -> None:
-    await _step_each(services, outages.unreported_outages, outages.report_outage)
-
-
-async def _step_each(
-    services: Services,
-    find: Callable[[Tx], list[tuple[int, int]]],
-    step: Callable[[Tx, int, int], object],
-) -> bool:
-    found = await services.db.read(find)
-    for org_id, webhook_id in found:
-        await services.db.write(step, org_id, webhook_id)
-    return bool(found)
+    db = services.db
+    await run_jobs(
+        "reporting an outage",
+        1,
+        lambda: db.read(outages.unreported_outages),
+        lambda org_id, webhook_id: db.write(outages.report_outage, org_id, webhook_id),
+    )

@@ -61,8 +61,12 @@ async def rotate_secret(ctx: Context, webhook_id: int, body: Rotation) -> Create
 async def replay_events(ctx: Context, webhook_id: int, body: NewReplay) -> ReplayStarted:
     """Sends every matching event that the webhook has not received `since` a time, or a duration
     ago. The webhook shows `replaying` until all are queued."""
-    since, first = await ctx.services.db.read(replay.locate, ctx.key.org_id, body.since)
-    return await ctx.services.db.write(replay.start_replay, ctx.key, webhook_id, since, first)
+    db = ctx.services.db
+    since, first = await db.read(replay.locate, ctx.key.org_id, body.since)
+    older_dead = await db.read(replay.count_dead_before, webhook_id, first)
+    started = await db.write(replay.start_replay, ctx.key, webhook_id, since, first)
+    started.older_dead = older_dead
+    return started
 
 
 @route("GET", "/webhooks/{webhook_id}/stats", "read")

@@ -61,7 +61,10 @@ async def rotate(visit: Visit) -> Outcome:
 @change(f"/console/webhooks/{ID}/replay", webhook_page)
 async def replay(visit: Visit) -> Outcome:
     started = await api.replay_events(visit, visit.id, NewReplay(visit.text("since") or ""))
-    return back_to(visit.id, Notice(f"Sending what it has missed since {started.since}."))
+    text = f"Sending what it has missed since {started.since}."
+    if older := started.older_dead:
+        text += f" Dead deliveries from before then, which an earlier time sends: {older:,}."
+    return back_to(visit.id, Notice(text))
 
 
 @change(f"/console/webhooks/{ID}/deactivate", webhook_page)
