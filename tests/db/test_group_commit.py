@@ -72,3 +72,22 @@ def test_urgent_writes_pass_a_full_line(vigil):
     vigil.call(submit)
 
     assert order == ["collapse", "revoke", *["flood"] * 32]
+
+
+def test_one_bad_job_costs_a_few_commits(vigil):
+    tries = []
+
+    def echo(_tx, _org, numbers):
+        tries.append(numbers)
+        if 100 in numbers:
+            raise ValueError
+        return numbers
+
+    async def submit():
+        writes = [vigil.services.db.write_grouped(echo, 1, n) for n in range(256)]
+        return await asyncio.gather(*writes, return_exceptions=True)
+
+    results = vigil.call(submit)
+
+    assert isinstance(results.pop(100), ValueError) and results == [*range(100), *range(101, 256)]
+    assert len(tries) == 1 + 2 * 8

@@ -22,9 +22,10 @@ class Cut(Exception):
 
 class Relay:
     def __init__(self, target_port):
-        self._target_port = target_port
+        self.target_port = target_port  # for new connections
         self._trap = None
         self._links = set()
+        self._stuck = set()
 
     async def __aenter__(self):
         self._server = await asyncio.start_server(self._link, "127.0.0.1", 0, limit=2**20)
@@ -38,11 +39,15 @@ class Relay:
         await asyncio.gather(*self._links, return_exceptions=True)
 
     def instead_of(self, url):
-        return url.replace(f":{self._target_port}/", f":{self._port}/")
+        return url.replace(f":{self.target_port}/", f":{self._port}/")
 
     def at(self, point, strike):
         """Awaits `strike()` once, when a write next gets there. It may raise `Cut`."""
         self._trap = (point, strike)
+
+    def stick(self):
+        """Like a stuck pooler: open connections stay open and carry nothing, and new ones work."""
+        self._stuck |= self._links
 
     async def _reach(self, point):
         if self._trap and self._trap[0] is point:
@@ -55,6 +60,8 @@ class Relay:
         async def upstream():
             nonlocal wrote, committing
             while data := await from_node.read(2**20):
+                if link in self._stuck:
+                    continue
                 wrote = wrote or _LEDGER_WRITE in data
                 if wrote and data.endswith(_COMMIT):
                     await self._reach(Point.BEFORE_COMMIT)
@@ -75,16 +82,18 @@ class Relay:
                     await self._reach(Point.AFTER_COMMIT)
                 elif len(data) > _LONG_REPLY_BYTES:
                     await self._reach(Point.IN_LONG_REPLY)
-                to_node.write(data)
-                await to_node.drain()
-            raise Cut
+                if link not in self._stuck:
+                    to_node.write(data)
+                    await to_node.drain()
+            if link not in self._stuck:
+                raise Cut
 
         self._links.add(link := asyncio.current_task())
         ends = [to_node]
         # A dead socket is an OSError, or under uvloop a RuntimeError.
         with suppress(OSError, ExceptionGroup, asyncio.CancelledError):
             from_database, to_database = await asyncio.open_connection(
-                "127.0.0.1", self._target_port
+                "127.0.0.1", self.target_port
             )
             ends.append(to_database)
             async with asyncio.TaskGroup() as directions:

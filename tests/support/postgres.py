@@ -29,7 +29,7 @@ UNPRIVILEGED = {"user": "nobody"} if os.geteuid() == 0 else {}
 
 
 class PostgresServer:
-    def __init__(self, *settings, parent=None):
+    def __init__(self, *settings, parent=None, standby_of=None):
         self.binaries = find_binaries()
         self.folder = Path(tempfile.mkdtemp(prefix="vigil-postgres-", dir=parent))
         self.port = free_port()
@@ -38,9 +38,12 @@ class PostgresServer:
         self._numbers = itertools.count(1)
         if UNPRIVILEGED:
             shutil.chown(self.folder, **UNPRIVILEGED)
-        initdb = [self.binaries / "initdb", "-D", "data", "-U", "vigil", "-A", "trust", "-N"]
+        if standby_of:
+            program, options = "pg_basebackup", ["-d", standby_of.url(), "-R", "-c", "fast"]
+        else:
+            program, options = "initdb", ["-U", "vigil", "-A", "trust", "-E", "UTF8", "--locale=C"]
         subprocess.run(
-            [*initdb, "-E", "UTF8", "--locale", "C"],
+            [self.binaries / program, "-D", "data", "-N", *options],
             check=True,
             capture_output=True,
             cwd=self.folder,
@@ -74,9 +77,16 @@ class PostgresServer:
             cursor = connection.execute(sql)
             return cursor.fetchall() if cursor.description else None
 
-    def new_database(self):
+    def catch_up_with(self, primary):
+        [(end,)] = primary.execute("SELECT pg_current_wal_flush_lsn()")
+        eventually(lambda: self.execute(f"SELECT pg_last_wal_replay_lsn() >= '{end}'")[0][0])
+
+    def promote(self):
+        assert self.execute("SELECT pg_promote()") == [(True,)]
+
+    def new_database(self, options=""):
         name = f"vigil_{next(self._numbers)}"
-        self.execute(f"CREATE DATABASE {name}")
+        self.execute(f"CREATE DATABASE {name} {options}")
         return self.url(name)
 
     def __enter__(self):

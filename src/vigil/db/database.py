@@ -1,6 +1,7 @@
 """How a running server reaches its store. A use case is a plain function of a transaction."""
 
 import asyncio
+import logging
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Sequence
@@ -8,17 +9,22 @@ from concurrent.futures import ThreadPoolExecutor
 from queue import LifoQueue
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+from vigil.db.committer import Operation
 from vigil.db.engine import Connection
 from vigil.db.store import Store
 from vigil.db.tx import Tx
-from vigil.db.writer import JOB_BYTES, STUCK_SECONDS, Operation, Writer
+from vigil.db.writer import JOB_BYTES, STUCK_SECONDS, Writer
 from vigil.errors import Unavailable
+
+log = logging.getLogger("vigil.db")
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Item = TypeVar("Item")
 
 _READERS = 4
+_READER_LOCK_SECONDS = 5
+_WATCH_SECONDS = 1
 _ROOM_CHECK_SECONDS = 0.05
 _COPIES_ON_DISK = 2  # a write goes into SQLite's log, and from there into the database
 _LARGE_WRITE_BYTES = 2 * 2**20
@@ -31,8 +37,10 @@ class Database:
         self._writer = Writer(store, self._announce)
         self._threads = ThreadPoolExecutor(_READERS, "vigil-reader")
         self._readers: LifoQueue[Connection] = LifoQueue()
-        for _ in range(_READERS):
-            self._readers.put(store.engine.connect())
+        readers = [store.engine.connect(_READER_LOCK_SECONDS) for _ in range(_READERS)]
+        for reader in readers:
+            self._readers.put(reader)
+        self._watchdog = asyncio.create_task(self._watch([*readers, *self._writer.connections]))
         self._room = 0.0
         self._room_until = 0.0
         self._probe: asyncio.Future[None] | None = None
@@ -54,7 +62,7 @@ class Database:
             async with asyncio.timeout(STUCK_SECONDS):
                 return await asyncio.get_running_loop().run_in_executor(self._threads, run)
         except TimeoutError:
-            raise Unavailable("the database is stuck") from None
+            raise Unavailable("the database is stuck", f"a read took {STUCK_SECONDS} s") from None
 
     def write(
         self, use_case: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs
@@ -114,6 +122,18 @@ class Database:
         await asyncio.to_thread(self._threads.shutdown)
         while not self._readers.empty():
             self._readers.get().close()
+        self._watchdog.cancel()
+
+    async def _watch(self, connections: list[Connection]) -> None:
+        """A stuck pooler keeps its sockets alive, so no time-out of the network's would fire."""
+        while True:
+            await asyncio.sleep(_WATCH_SECONDS)
+            self._writer.give_up_if_stuck()
+            if hung := sum(connection.interrupt_if_hung() for connection in connections):
+                fields = {"hung_connections": hung}
+                log.error("the database stopped answering; reconnecting", extra={"fields": fields})
+                for connection in connections:  # the idle ones are likely to be stuck too
+                    connection.distrust()
 
     def _announce(self, notice: object) -> None:
         for listener in self._listeners[type(notice)]:

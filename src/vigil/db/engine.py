@@ -3,10 +3,21 @@
 from collections.abc import Sequence
 from typing import Any, Protocol
 
+from vigil.errors import Unavailable
+
 Row = tuple[Any, ...]
 Params = Sequence[Any]
 
 WHOLE_BATCH = "SELECT * FROM batch"
+
+
+class Busy(Unavailable):
+    """Someone else holds a lock. The transaction has certainly not been committed."""
+
+    org_id = 0  # whose work met the lock, where that is known
+
+    def __init__(self, detail: object) -> None:
+        super().__init__("the database is locked by someone else", detail)
 
 
 class Bulk:
@@ -31,6 +42,8 @@ def insert_into(table: str, columns: str, on_conflict: str = "") -> Bulk:
 
 class Connection(Protocol):
     """Used by one thread at a time. Raises `Unavailable` when the database is at fault."""
+
+    timeline: int | None  # PostgreSQL's, as of the last `lock_row`; each failover starts a new one
 
     def begin(self, *, write: bool) -> int:
         """Returns the time: the database's for a read, while a write gets that with its lock."""
@@ -60,6 +73,12 @@ class Connection(Protocol):
     def upkeep(self) -> None:
         """Slow work between write transactions. Never fails."""
 
+    def interrupt_if_hung(self) -> bool:
+        """From any thread: makes a request that the database has not answered for long fail."""
+
+    def distrust(self) -> None:
+        """From any thread: the next transaction is to begin on a new connection."""
+
     def close(self) -> None: ...
 
 
@@ -67,8 +86,11 @@ class Engine(Protocol):
     name: str
     in_process: bool
 
-    def connect(self) -> Connection:
-        """The database is first reached by `begin`."""
+    def connect(self, lock_seconds: float = 10) -> Connection:
+        """The database is first reached by `begin`. A longer wait for a lock raises `Busy`."""
+
+    def check_files(self) -> None:
+        """After a commit: raises `Unavailable` if the next start would not find it."""
 
     def room(self) -> float:
         """How many bytes ordinary writes may still take. The rest of the disk is a reserve."""

@@ -1,18 +1,20 @@
 """The one-machine engine."""
 
 import fcntl
+import os
 import re
 import shutil
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import lru_cache
 from itertools import chain
 from pathlib import Path
 
 import apsw
 
-from vigil.db.engine import WHOLE_BATCH, Bulk, Params, Row
+from vigil.db.engine import WHOLE_BATCH, Bulk, Busy, Params, Row
+from vigil.db.identity import FileIdentity
 from vigil.db.sealing import MASTER_KEY_FILE
 from vigil.errors import Conflict, Invalid, Unavailable
 from vigil.times import Clock
@@ -22,12 +24,10 @@ DATABASE_FILE = "vigil.db"
 # Kept free for urgent writes, and so that accepted events can still be sent and recorded.
 _RESERVED_BYTES = 32 * 2**20
 _MOST_ROWS = 256
-_BUSY_MS = 5000
 _CHECKPOINT_PAGES = 4000
 _STARVED_PAGES = 32_000
 _TYPES = {"bytea": "blob", "uuid": "text"}
 _STORAGE_FAULTS = (
-    apsw.BusyError,
     apsw.CantOpenError,
     apsw.CorruptError,
     apsw.FullError,
@@ -45,6 +45,7 @@ class Sqlite:
         self.path = data_dir / DATABASE_FILE
         self.key_file = data_dir / MASTER_KEY_FILE
         self._clock = clock
+        self._identity = FileIdentity(self.path)
         try:
             if not self.path.exists():
                 data_dir.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -55,8 +56,11 @@ class Sqlite:
         except OSError as error:
             raise Invalid(f"--data-dir: cannot use {data_dir}: {error.strerror}") from None
 
-    def connect(self) -> "SqliteConnection":
-        return SqliteConnection(self.path, self._clock)
+    def connect(self, lock_seconds: float = 10) -> "SqliteConnection":
+        return SqliteConnection(self.path, self._clock, self._identity, lock_seconds)
+
+    def check_files(self) -> None:
+        self._identity.check()
 
     def room(self) -> float:
         try:
@@ -67,9 +71,13 @@ class Sqlite:
     @contextmanager
     def exclusive(self) -> Iterator[None]:
         """Held by the one server that may use this file."""
-        with self.path.with_suffix(".lock").open("w") as lock:
+        with self.path.with_suffix(".lock").open("w") as lock, ExitStack() as stack:
+            # The lock file can be deleted, so the folder is locked too.
+            folder = os.open(self.path.parent, os.O_RDONLY)
+            stack.callback(os.close, folder)
             try:
                 fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
             except BlockingIOError:
                 raise Conflict(
                     f"another VIGIL server is using {self.path}; stop it first "
@@ -79,20 +87,35 @@ class Sqlite:
 
 
 class SqliteConnection:
-    def __init__(self, path: Path, clock: Clock) -> None:
+    timeline: int | None = None
+
+    def __init__(
+        self, path: Path, clock: Clock, identity: FileIdentity, lock_seconds: float
+    ) -> None:
         self._path = path
         self._clock = clock
+        self._identity = identity
+        self._busy_ms = int(lock_seconds * 1000)
         self._opened: apsw.Connection | None = None
         self._log_pages = 0
         self._next_log_reset = 0.0
 
     def begin(self, *, write: bool) -> int:
+        try:
+            self._identity.check()
+        except Unavailable:
+            if write and self._opened:  # a deleted log holds commits that only it can still read
+                with suppress(Unavailable):
+                    self.query("PRAGMA wal_checkpoint(PASSIVE)", ())
+            raise
         self.query("BEGIN IMMEDIATE" if write else "BEGIN", ())
         return self._clock.now()
 
     def query(self, sql: str, params: Params) -> list[Row]:
         try:
             return (self._opened or self._open()).execute(sql, params).fetchall()
+        except apsw.BusyError:
+            raise Busy(f"another program holds the lock on {self._path}") from None
         except _STORAGE_FAULTS as error:
             raise Unavailable(f"the database cannot be used: {error}") from error
 
@@ -131,8 +154,15 @@ class SqliteConnection:
             except apsw.Error:
                 self.close()
 
+    def interrupt_if_hung(self) -> bool:
+        return False  # nothing interrupts a disk
+
+    def distrust(self) -> None:
+        """There is no network between this process and the file."""
+
     def close(self) -> None:
         if self._opened:
+            self._identity.note_closed(self)
             self._opened.close(True)
             self._opened = None
 
@@ -140,7 +170,7 @@ class SqliteConnection:
         connection = apsw.Connection(
             str(self._path), flags=apsw.SQLITE_OPEN_READWRITE, statementcachesize=256
         )
-        connection.set_busy_timeout(_BUSY_MS)
+        connection.set_busy_timeout(self._busy_ms)
         connection.pragma("journal_mode", "wal")
         connection.pragma("synchronous", "full")
         connection.pragma("fullfsync", "on")  # macOS does not reach the disk without it
@@ -149,6 +179,8 @@ class SqliteConnection:
         connection.pragma("journal_size_limit", 64 * 2**20)
         # Replaces the automatic checkpoint, which would delay the answers of the commit it follows.
         connection.set_wal_hook(self._note_log_size)
+        connection.pragma("schema_version")  # a read, so that the log exists
+        self._identity.note_opened(self)
         self._opened = connection
         return connection
 
@@ -168,7 +200,7 @@ class SqliteConnection:
                 self._next_log_reset = time.monotonic() + 5
                 self.query(
                     "PRAGMA busy_timeout = 100; PRAGMA wal_checkpoint(RESTART);"
-                    f"PRAGMA busy_timeout = {_BUSY_MS}",
+                    f"PRAGMA busy_timeout = {self._busy_ms}",
                     (),
                 )
 

@@ -30,6 +30,8 @@ class Store:
             yield tx
             tx.finish()
             connection.commit()
+        if write:
+            self.engine.check_files()
 
     @contextmanager
     def direct(self, *, write: bool) -> Iterator[Tx]:
@@ -69,11 +71,8 @@ def open_store(
     engine: Engine, master_key: str | None, *, create: bool = True, even_retired: bool = False
 ) -> Store:
     """Creates or migrates the tables. A wrong key or a newer format leaves them untouched."""
-    with closing(engine.connect()) as connection:
-        try:
-            connection.begin(write=True)
-        except Unavailable as fault:  # the operator, unlike an API's caller, may see the details
-            raise Unavailable(f"the database cannot be opened: {fault.__cause__}") from None
+    with _cause_shown(), closing(engine.connect()) as connection:
+        connection.begin(write=True)
         stored = schema.stored_format(connection)
         if not (stored or create):
             raise NotFound("this database is empty; `vigil serve` sets it up")
@@ -89,8 +88,21 @@ def open_store(
         if not stored:
             wrapped = sealing.wrap_keyring(keyring, keys[0])
             connection.run("UPDATE vigil_meta SET keyring = ?", (wrapped,))
+        if connection.timeline is not None:
+            # Releases from an earlier format or from SQLite must not outlive a failover either.
+            stamp = "UPDATE heads SET timeline = ? WHERE timeline IS NULL"
+            connection.run(stamp, (connection.timeline,))
         connection.commit()
     return Store(engine, Sealer(keyring))
+
+
+@contextmanager
+def _cause_shown() -> Iterator[None]:
+    """The operator, unlike an API's caller, may see the details."""
+    try:
+        yield
+    except Unavailable as fault:
+        raise Unavailable(fault.cause) from None
 
 
 def master_keys(engine: Engine, given: str | None, *, generate: bool = False) -> list[bytes]:

@@ -38,6 +38,7 @@ class Tx:
         self.local = Registry()
         self.load = 0
         self.notices: list[object] = []
+        self.before_org_lock: Callable[[int], None] = lambda _org_id: None
         self._connection = connection
         self._deferred: defaultdict[Bulk, list[Params]] = defaultdict(list)
         self._closing: list[Callable[[], None]] = []
@@ -45,6 +46,10 @@ class Tx:
     @property
     def full(self) -> bool:
         return self.load >= _FULL_LOAD
+
+    @property
+    def timeline(self) -> int | None:
+        return self._connection.timeline
 
     def run(self, sql: str, *params: Any) -> None:
         self._flush()

@@ -1,64 +1,70 @@
-"""Group commit: takes all waiting work, commits once, then answers."""
+"""Group commit: takes all waiting work, commits once, then answers.
+
+These hold throughout:
+
+- A job gets its result only after its commit is on disk, and after that commit's notices.
+- A job runs again only after a rollback. If its commit may have happened, it gets `Unavailable`.
+- A job that raises fails alone: its group is halved until the job is found.
+- Each round commits the urgent jobs, one group, and one job that runs alone, so no line starves.
+- The shared committer never waits long for a lock. An org that is locked from elsewhere is set
+  aside, and only the patient committer writes for it until it is free. An org thus has one
+  transaction at a time, and its notices keep the order of its commits.
+- What waits is bounded in bytes, urgent jobs aside, and after a fault also in time. Jobs that are
+  set aside have a bound of their own, so that they take no room from other orgs.
+- All state here belongs to the event loop.
+"""
 
 import asyncio
 import logging
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections import OrderedDict, deque
+from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import Any, TypeVar
 
-from vigil.db.store import Store, rolled_back_on_error
-from vigil.db.tx import Tx
+from vigil.db.committer import Applied, Committer, Job, Operation
+from vigil.db.engine import Busy
+from vigil.db.store import Store
 from vigil.errors import Refusal, Unavailable
+from vigil.repeats import RepeatLog
 
 log = logging.getLogger("vigil.db")
 
-T = TypeVar("T")
+R = TypeVar("R", bound=Refusal)
 
-# Handles one org's items, with one result each. An exception as a result refuses that item
-# alone, which must then have written nothing. Once `tx.full`, it may leave the rest for later.
-Operation = Callable[[Tx, int, list[Any]], Sequence[Any]]
-
-_MOST_WAITING_BYTES = 64 * 2**20
 JOB_BYTES = 4096
-_LARGEST_GROUP = 512
 STUCK_SECONDS = 15
-_SMALL_LOAD = 8
-_QUICK_SYNC_SECONDS = 0.001
-
-
-@dataclass(slots=True)
-class Job:
-    operation: Operation
-    org_id: int
-    item: Any
-    size: int
-    answer: asyncio.Future[Any]
-
-
-@dataclass(slots=True)
-class _Applied:
-    results: list[tuple[Job, Any]]
-    left: list[Job]
-    notices: list[object]
-    load: int = 0
+_MOST_WAITING_BYTES = 64 * 2**20
+_MOST_BYTES_ASIDE = 32 * 2**20
+_LARGEST_GROUP = 512
+_PATIENCE_SECONDS = 10
+_SHARED_LOCK_SECONDS = 0.2
+_PATIENT_LOCK_SECONDS = 1  # then the next locked org has its turn
+_RETRY_SECONDS = 0.02
 
 
 class Writer:
     def __init__(self, store: Store, announce: Callable[[object], None]) -> None:
-        self._store = store
+        self.waiting_bytes = 0
+        self._in_process = store.engine.in_process
         self._announce = announce
-        self._connection = store.engine.connect()
-        self._thread = ThreadPoolExecutor(1, "vigil-writer")
         self._loop = asyncio.get_running_loop()
+        self._log = RepeatLog(log)
         self._urgent: deque[Job] = deque()
         self._grouped: deque[Job] = deque()
         self._alone: deque[Job] = deque()
-        self.waiting_bytes = 0
-        self._last_sync_seconds = 0.0
+        self._committing: list[Job] = []
+        self._aside: OrderedDict[int, list[Job]] = (
+            OrderedDict()
+        )  # by org, in the order of their turns
+        self._bytes_aside = 0
+        # SQLite's statements run on the event loop, which must never wait for a lock.
+        lock_seconds = 0 if self._in_process else _SHARED_LOCK_SECONDS
+        self._shared = Committer(store, lock_seconds, shunned=self._aside)
+        self._patient = Committer(store, _PATIENT_LOCK_SECONDS)
+        self.connections = [self._shared.connection, self._patient.connection]
         self._draining: asyncio.Task[None] | None = None
+        self._draining_aside: asyncio.Task[None] | None = None
 
     def submit(
         self,
@@ -72,127 +78,185 @@ class Writer:
     ) -> asyncio.Future[Any]:
         """Cancelling the future withdraws the work, unless its transaction has begun."""
         if self.waiting_bytes > _MOST_WAITING_BYTES and not urgent:
-            raise Unavailable("the server is overloaded; try again shortly")
-        job = Job(operation, org_id, item, size + JOB_BYTES, self._loop.create_future())
+            raise Unavailable("the server is overloaded; try again shortly", "too many writes wait")
+        answer = self._loop.create_future()
+        job = Job(
+            operation, org_id, item, size + JOB_BYTES, alone, urgent, time.monotonic(), answer
+        )
         self.waiting_bytes += job.size
-        (self._urgent if urgent else self._alone if alone else self._grouped).append(job)
+        self._line(job).append(job)
         if self._draining is None:
             self._draining = self._loop.create_task(self._drain())
-        return job.answer
+        return answer
+
+    def give_up_if_stuck(self) -> None:
+        """Answers everyone while a commit hangs where nothing can interrupt it, as on a disk."""
+        since = self._shared.in_thread_since
+        if since is not None and time.monotonic() - since > STUCK_SECONDS:
+            fault = Unavailable("the database is stuck", f"a commit has taken {STUCK_SECONDS} s")
+            self._refuse([*self._committing, *self._urgent, *self._grouped, *self._alone], fault)
 
     async def close(self) -> None:
-        if self._draining:
-            await self._draining
-        await self._loop.run_in_executor(self._thread, self._connection.close)
-        self._thread.shutdown()
+        while task := self._draining or self._draining_aside:
+            await task
+        await self._shared.close()
+        await self._patient.close()
 
-    async def _drain(self) -> None:
-        try:
-            while self._urgent or self._grouped or self._alone:
-                for job in self._take(self._urgent, _LARGEST_GROUP):
-                    await self._commit([job])
-                group = self._take(self._grouped, _LARGEST_GROUP)
-                # A second thread would fight the loop for the interpreter at every statement, so
-                # where statements do not wait on a network, only the sync is handed to it.
-                await self._commit(group, on_loop=self._store.engine.in_process)
-                await self._commit(self._take(self._alone, 1))
-                # The loop may not have turned. A thread, though, can go on while answers go out.
-                if self._store.engine.in_process:
-                    await asyncio.sleep(0)
-        finally:
-            self._draining = None
+    def _line(self, job: Job) -> deque[Job]:
+        return self._urgent if job.urgent else self._alone if job.alone else self._grouped
 
     def _take(self, line: deque[Job], most: int) -> list[Job]:
         jobs = [line.popleft() for _ in range(min(most, len(line)))]
         self.waiting_bytes -= sum(job.size for job in jobs)
         return jobs
 
-    async def _commit(self, jobs: list[Job], *, on_loop: bool = False) -> None:
+    def _put_back(self, jobs: list[Job]) -> None:
+        for job in reversed(jobs):
+            self._line(job).appendleft(job)
+            self.waiting_bytes += job.size
+        if jobs and self._draining is None:
+            self._draining = self._loop.create_task(self._drain())
+
+    async def _drain(self) -> None:
+        try:
+            while self._urgent or self._grouped or self._alone:
+                for _ in range(len(self._urgent)):
+                    await self._take_turn(self._urgent, 1)
+                await self._take_turn(self._grouped, _LARGEST_GROUP)
+                await self._take_turn(self._alone, 1)
+                # The loop may not have turned. A thread, though, can go on while answers go out.
+                if self._in_process:
+                    await asyncio.sleep(0)
+        finally:
+            self._draining = None
+
+    async def _take_turn(self, line: deque[Job], most: int) -> None:
+        if not line:
+            return
+        jobs = self._take(line, most)
+        if self._aside:
+            jobs = self._set_aside(jobs)
+        self._committing = jobs
+        left, fault = await self._commit(self._shared, jobs)
+        self._committing = []
+        if isinstance(fault, Busy) and not self._in_process:
+            self._expire(left, fault)
+            self._note_locked(fault.org_id, left)
+            self._put_back(self._set_aside(left, even_without_org=True))
+            return
+        self._put_back(left)
+        if fault:
+            self._expire(chain(self._urgent, self._grouped, self._alone), fault)
+        if isinstance(fault, Busy):  # SQLite has one lock for all orgs
+            await asyncio.sleep(_RETRY_SECONDS)
+        await self._shared.upkeep()
+
+    def _note_locked(self, org_id: int, jobs: list[Job]) -> None:
+        for job in jobs:
+            if job.alone:
+                job.org_id = org_id
+        self._aside.setdefault(org_id, [])
+        if self._draining_aside is None:
+            self._draining_aside = self._loop.create_task(self._drain_aside())
+
+    def _set_aside(self, jobs: list[Job], *, even_without_org: bool = False) -> list[Job]:
+        """Keeps the jobs of locked orgs for the patient committer, and returns the others."""
+        others = []
+        for job in jobs:
+            if job.org_id not in self._aside or not (job.org_id or even_without_org):
+                others.append(job)
+            elif self._bytes_aside > _MOST_BYTES_ASIDE and not job.urgent:
+                self._refuse([job], Busy(f"too many writes wait for org {job.org_id}"))
+            else:
+                self._aside[job.org_id].append(job)
+                self._bytes_aside += job.size
+        return others
+
+    async def _drain_aside(self) -> None:
+        try:
+            while self._aside:
+                await self._take_patient_turn(next(iter(self._aside)))
+        finally:
+            self._draining_aside = None
+
+    async def _take_patient_turn(self, org_id: int) -> None:
+        waiting = self._aside[org_id]
+        waiting.sort(key=lambda job: (not job.urgent, job.alone))
+        grouped = sum(not (job.urgent or job.alone) for job in waiting)
+        count = min(grouped, _LARGEST_GROUP) if grouped and not waiting[0].urgent else 1
+        left, fault = await self._commit(self._patient, waiting[:count])
+        self._bytes_aside -= sum(job.size for job in waiting)
+        left += waiting[count:]
+        if isinstance(fault, Busy):
+            self._expire(left, Busy(f"org {org_id} has been locked for {_PATIENCE_SECONDS} s"))
+            if left := [job for job in left if not job.answer.done()]:
+                self._aside[org_id] = left
+                self._aside.move_to_end(org_id)
+                self._bytes_aside += sum(job.size for job in left)
+                return
+        del self._aside[org_id]
+        self._put_back(left)
+
+    async def _commit(
+        self, committer: Committer, jobs: list[Job]
+    ) -> tuple[list[Job], Unavailable | None]:
+        """Returns the jobs that have yet to run, and the database's fault if there was one."""
         jobs = [job for job in jobs if not job.answer.done()]
         if not jobs:
-            return
+            return [], None
         try:
-            if on_loop:
-                applied = self._apply(jobs)
-                # With little else to do and a quick disk, the hand-over would cost the most.
-                if applied.load <= _SMALL_LOAD and self._last_sync_seconds < _QUICK_SYNC_SECONDS:
-                    self._finish()
-                else:
-                    await self._in_thread(jobs, self._finish)
-            else:
-                applied = await self._in_thread(jobs, lambda: self._apply_and_finish(jobs))
+            applied = await committer.commit(jobs)
+        except Busy as busy:
+            return jobs, _stripped(busy)
         except Unavailable as fault:
-            # If it struck the commit itself, the outcome is unknown: never run the work again.
-            log.error("a write failed: %s", fault.__cause__ or fault)
-            _fail(jobs, fault)
+            self._refuse(jobs, fault)
+            return [], _stripped(fault)
         except Exception as error:
             if len(jobs) == 1:
                 _fail(jobs, error)
-                return
-            for job in jobs:  # rolled back, so each can be tried by itself
-                await self._commit([job])
+                return [], None
         else:
             self._answer(applied)
-            if self._connection.needs_upkeep():
-                await self._in_thread([], self._connection.upkeep)
+            return applied.left, None
+        middle = len(jobs) // 2
+        left, trouble = await self._commit(committer, jobs[:middle])
+        if trouble:
+            return left + jobs[middle:], trouble
+        await asyncio.sleep(0)
+        more, trouble = await self._commit(committer, jobs[middle:])
+        return left + more, trouble
 
-    async def _in_thread(self, jobs: list[Job], step: Callable[[], T]) -> T:
-        self._watchdog = self._loop.call_later(STUCK_SECONDS, self._give_up, jobs)
-        try:
-            return await self._loop.run_in_executor(self._thread, step)
-        finally:
-            self._watchdog.cancel()
-
-    def _give_up(self, jobs: list[Job]) -> None:
-        _fail(
-            [*jobs, *self._urgent, *self._grouped, *self._alone],
-            Unavailable("the database is stuck"),
-        )
-        self._watchdog = self._loop.call_later(1, self._give_up, jobs)
-
-    def _apply_and_finish(self, jobs: list[Job]) -> _Applied:
-        applied = self._apply(jobs)
-        self._finish()
-        return applied
-
-    def _apply(self, jobs: list[Job]) -> _Applied:
-        groups: dict[tuple[int, Operation], list[Job]] = {}
-        # Orgs are locked in the order of their ids, so that nodes cannot deadlock.
-        for job in sorted(jobs, key=lambda job: job.org_id):
-            groups.setdefault((job.org_id, job.operation), []).append(job)
-        with rolled_back_on_error(self._connection):
-            tx = self._store.begin(self._connection, write=True)
-            applied = _Applied([], [], tx.notices)
-            for (org_id, operation), group in groups.items():
-                results = operation(tx, org_id, [job.item for job in group])
-                applied.results += zip(group, results, strict=False)
-                applied.left += group[len(results) :]
-            tx.finish()
-        applied.load = tx.load
-        return applied
-
-    def _finish(self) -> None:
-        began = time.monotonic()
-        with rolled_back_on_error(self._connection):
-            self._connection.commit()
-        self._last_sync_seconds = time.monotonic() - began
-
-    def _answer(self, applied: _Applied) -> None:
+    def _answer(self, applied: Applied) -> None:
         for notice in applied.notices:
-            self._announce(notice)
+            try:
+                self._announce(notice)
+            except Exception:  # the commit stands, and its jobs must still be answered
+                log.exception("a commit's listener failed")
         for job, result in applied.results:
             if isinstance(result, Exception):
                 _fail([job], result)
             elif not job.answer.done():
                 job.answer.set_result(result)
-        self._grouped.extendleft(reversed(applied.left))
-        self.waiting_bytes += sum(job.size for job in applied.left)
+
+    def _expire(self, jobs: Iterable[Job], fault: Unavailable) -> None:
+        oldest = time.monotonic() - _PATIENCE_SECONDS
+        self._refuse([job for job in jobs if job.submitted < oldest], fault)
+
+    def _refuse(self, jobs: list[Job], fault: Unavailable) -> None:
+        if not all(job.answer.done() for job in jobs):
+            self._log.write(logging.ERROR, "a write failed", {"cause": fault.cause})
+            _fail(jobs, fault)
 
 
 def _fail(jobs: list[Job], error: Exception) -> None:
     if isinstance(error, Refusal):
-        # Its frames lead back to it, and would keep every job's body until the next collection.
-        error.__traceback__ = error.__cause__ = error.__context__ = None
+        _stripped(error)
     for job in jobs:
         if not job.answer.done():
             job.answer.set_exception(error)
+
+
+def _stripped(error: R) -> R:
+    """Its frames lead back to it, and would keep every job's body until the next collection."""
+    error.__traceback__ = error.__cause__ = error.__context__ = None
+    return error

@@ -29,11 +29,16 @@ class _ConfigCache(dict[tuple[int, Callable[..., Any]], tuple[int, Any]]):
     pass
 
 
+class AfterFailover(list[Callable[["Head"], None]]):
+    """Steps that run when an org is first locked on a new timeline, before any other work."""
+
+
 class Head:
     def __init__(self, tx: Tx, org_id: int) -> None:
+        tx.before_org_lock(org_id)
         self._stored = tx.lock_row(
-            "SELECT size, frontier, config_version, last_action_id, last_event_id, last_object_id "
-            "FROM heads WHERE org_id = ?",
+            "SELECT size, frontier, config_version, last_action_id, last_event_id, "
+            "last_object_id, timeline FROM heads WHERE org_id = ?",
             org_id,
         )
         self.tx = tx
@@ -44,6 +49,7 @@ class Head:
         self.last_action_id: int = self._stored[3]
         self.last_event_id: int = self._stored[4]
         self.last_object_id: int = self._stored[5]
+        self.timeline: int | None = self._stored[6]
         self._at = format_time(tx.now)
         tx.before_commit(self._save)
 
@@ -76,6 +82,15 @@ class Head:
         self.last_object_id += 1
         return self.last_object_id
 
+    def follow_timeline(self) -> None:
+        if self.timeline is not None:
+            steps = self.tx.shared[AfterFailover]
+            if not steps:  # this is an admin's command, so the failover is left for a server
+                return
+            for step in steps:
+                step(self)
+        self.timeline = self.tx.timeline
+
     def _save(self) -> None:
         current = (
             self.size,
@@ -84,11 +99,12 @@ class Head:
             self.last_action_id,
             self.last_event_id,
             self.last_object_id,
+            self.timeline,
         )
         if current != self._stored:
             self.tx.run(
                 "UPDATE heads SET size = ?, frontier = ?, config_version = ?, last_action_id = ?, "
-                "last_event_id = ?, last_object_id = ? WHERE org_id = ?",
+                "last_event_id = ?, last_object_id = ?, timeline = ? WHERE org_id = ?",
                 *current,
                 self.org_id,
             )
@@ -98,13 +114,15 @@ def lock(tx: Tx, org_id: int) -> Head:
     """The first step of every write: nothing that is read before it can be relied on."""
     locked = tx.local[_Locked]
     if org_id not in locked:
-        locked[org_id] = Head(tx, org_id)
+        head = locked[org_id] = Head(tx, org_id)
+        if tx.timeline not in (None, head.timeline):
+            head.follow_timeline()
     return locked[org_id]
 
 
 def create_ledger(tx: Tx, org_id: int, slug: str) -> Head:
     start = (org_id - 1) * _IDS_PER_ORG
-    tx.run("INSERT INTO heads VALUES (?, 0, ?, 0, ?, ?, ?)", org_id, b"", start, start, start)
+    tx.run("INSERT INTO heads VALUES (?, 0, ?, 0, ?, ?, ?, NULL)", org_id, b"", start, start, start)
     sealed = tx.sealer.seal(new_signing_key(), SIGNING_KEY_PURPOSE)
     tx.run("INSERT INTO ledger_keys VALUES (?, ?, ?)", org_id, new_origin(slug), sealed)
     return lock(tx, org_id)

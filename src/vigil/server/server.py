@@ -14,6 +14,7 @@ from vigil.db.database import Database
 from vigil.db.sqlite import Sqlite
 from vigil.db.store import choose_engine, open_store
 from vigil.errors import Conflict
+from vigil.gate.failover import void_releases_after_failovers
 from vigil.gate.gate import Gate
 from vigil.orgs.orgs import create_first_org
 from vigil.server import chores
@@ -70,6 +71,7 @@ async def running_server(
             proxy_checks_addresses=settings.proxy_checks_addresses,
         )
         stack.push_async_callback(sender.close)
+        void_releases_after_failovers(db)
         gate = Gate(db)
         stack.push_async_callback(gate.close)
         dispatcher = Dispatcher(db, sender, settings.retry_schedule)
