@@ -13,11 +13,14 @@ from vigil.errors import Invalid, NotJson
 
 MAX_NESTING = 64
 
+_DENSE_VALUES = 10_000
+_VALUE_BYTES = 64
+
 T = TypeVar("T")
 
 encode = msgspec.json.Encoder(decimal_format="number").encode
 canonical = msgspec.json.Encoder(decimal_format="number", order="sorted").encode
-_decode = msgspec.json.Decoder(float_hook=Decimal).decode
+decode = msgspec.json.Decoder(float_hook=Decimal).decode  # Users' text needs `parse` instead.
 
 _IN, _OUT = b"\x01", b"\xff"  # as signed bytes, 1 and -1
 _AS_STEPS = bytes.maketrans(b"[{]}", _IN * 2 + _OUT * 2)
@@ -32,7 +35,7 @@ def parse(text: bytes) -> Any:
     if len(marks) - colons > MAX_NESTING:
         _refuse_deep_nesting(text)
     try:
-        value = _decode(text.removeprefix(BOM_UTF8))
+        value = decode(text.removeprefix(BOM_UTF8))
     except (msgspec.ValidationError, InvalidOperation):
         raise Invalid("a number in the JSON is too large; send it as a string") from None
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -45,6 +48,16 @@ def parse(text: bytes) -> Any:
     return value
 
 
+def is_dense(text: bytes) -> bool:
+    """True if parsing the text may take more than a few milliseconds."""
+    return len(text) > _DENSE_VALUES and _most_values(text) > _DENSE_VALUES
+
+
+def parsed_size(text: bytes) -> int:
+    """Roughly how many bytes of memory the text takes once it is parsed."""
+    return len(text) + _VALUE_BYTES * _most_values(text)
+
+
 def shape(value: Any, kind: type[T], *, from_text: bool = False) -> T:
     """Checks parsed input against a type. `from_text` reads "5" as 5, as queries and forms need."""
     try:
@@ -53,12 +66,17 @@ def shape(value: Any, kind: type[T], *, from_text: bool = False) -> T:
         raise Invalid(str(error)[:500].replace("`$.", "`").replace("`$[", "`[")) from None
 
 
+def _most_values(text: bytes) -> int:
+    return text.count(b",") + text.count(b"[") + text.count(b"{")
+
+
 def _refuse_deep_nesting(text: bytes) -> None:
     unescaped = text.replace(b"\\\\", b"").replace(b'\\"', b"")
     # Dropping each adjacent pair of quotes leaves every bracket on the same side of a string.
     structure = unescaped.translate(_AS_STEPS, _NOT_STRUCTURE).replace(b'""', b"")
     steps = b"".join(structure.split(b'"')[::2])
-    for width in (32, 16, 8, 4, 2, 1):  # filling a valley keeps the peaks, and shortens the walk
+    # Brackets that close and at once reopen do not change the greatest depth, so they can go.
+    for width in (32, 16, 8, 4, 2, 1):
         steps = steps.replace(_OUT * width + _IN * width, b"")
     if max(accumulate(memoryview(steps).cast("b")), default=0) > MAX_NESTING:
         raise Invalid(f"the JSON is nested more than {MAX_NESTING} deep; flatten it")
