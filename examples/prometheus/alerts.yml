@@ -9,6 +9,19 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} or its database is down; tool calls there are refused"
 
+      - alert: VigilDiskNearlyFull
+        expr: max by (instance) (vigil_disk_nearly_full) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} refuses tool calls and events until it has more space"
+
+      - alert: VigilKeyThrottled
+        expr: sum by (org, key_id) (rate(vigil_throttled_total[5m])) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Key {{ $labels.key_id }} in {{ $labels.org }} keeps going past its share"
+
       - alert: VigilWebhookFailing
         expr: max by (org, webhook_id) (vigil_webhook_failing_seconds) > 300
         labels: {severity: warning}

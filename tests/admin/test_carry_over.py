@@ -9,8 +9,8 @@ import pytest
 from tests.admin.commands import NEW_KEY, admin
 from tests.support.api import Api
 from tests.support.commands import run
+from tests.support.metrics import scrape
 from tests.support.waiting import eventually
-from tests.webhooks.test_monitoring import scrape
 from vigil import verify
 from vigil.errors import Conflict
 

@@ -1,4 +1,4 @@
-"""What the server keeps, and when it stops to collect. No sizes and no times: those vary."""
+"""What the server keeps. No sizes and no times: those vary."""
 
 import gc
 from pathlib import Path
@@ -29,17 +29,6 @@ def test_an_answered_request_is_freed_without_a_collection(vigil, no_collections
 
     assert vigil.request("POST", "/events", [again] * 20, once).status == status
     eventually(lambda: not any(type(each) is Publication for each in gc.get_objects()))
-
-
-@pytest.mark.one_engine
-def test_a_body_of_many_objects_is_not_walked_by_the_collector(vigil):
-    agent, usual = vigil.agent(), gc.get_threshold()
-    body = b'{"tool":"import","args":{"rows":[%b]}}' % b",".join([b"[[[]]]"] * 100_000)
-    before = gc.get_stats()[0]["collections"]
-    agent.post("/actions", body)
-
-    assert gc.get_stats()[0]["collections"] - before < 10  # without the allowance, over 100
-    eventually(lambda: gc.get_threshold() == usual)
 
 
 @pytest.mark.one_engine

@@ -12,7 +12,8 @@ from tests.support.node import REPOSITORY
 from vigil import errors, jsontext
 from vigil.cli.exits import Exit
 from vigil.gate.decide import MAX_OPEN_HOLDS
-from vigil.server.api import MAX_BODY_BYTES, api_routes
+from vigil.server.api import api_routes
+from vigil.server.door import MAX_BODY_BYTES
 from vigil.webhooks import publish, registry
 
 API, CLI = REPOSITORY / "docs/api.md", REPOSITORY / "docs/cli.md"

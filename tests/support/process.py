@@ -22,10 +22,12 @@ def serve_env(settings):
 
 
 @contextmanager
-def served(settings, log, *flags, env=None, dev=True):
+def served(settings, log, *flags, env=None, dev=True, open_files=None):
     """Yields the process and its first org. All that it prints goes to the file `log`."""
     with log.open("w") as output:
         command = [sys.executable, "-m", "vigil", "serve", *["--dev"] * dev, *flags]
+        if open_files:
+            command = ["sh", "-c", f'ulimit -n {open_files} && exec "$@"', "sh", *command]
         env = serve_env(settings) | (env or {})
         process = subprocess.Popen(command, env=env, stdout=output, stderr=output)
 

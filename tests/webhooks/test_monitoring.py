@@ -6,28 +6,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
+from tests.support.metrics import scrape
 from tests.support.process import served
 from tests.support.receiver import Receiver
 from tests.support.waiting import eventually
 from tests.webhooks.parts import attempted, publish_many, settled
 
 RULES = Path(__file__).parents[2] / "examples/prometheus"
-
-
-def scrape(api):
-    """Returns a function that sums the samples with a name and some labels."""
-    reply = api.request("GET", "/metrics")
-    assert reply.headers["Content-Type"].startswith("text/plain; version=0.0.4")
-    families = text_string_to_metric_families(reply.body.decode())
-    samples = [sample for family in families for sample in family.samples]
-
-    def total(name, **labels):
-        found = [s.value for s in samples if s.name == name and s.labels.items() >= labels.items()]
-        return sum(found) if found else None
-
-    return total
 
 
 def test_metrics_show_events_attempts_backlog_holds_and_decisions(vigil, receiver):
@@ -97,8 +83,11 @@ def test_each_log_line_is_key_value_pairs(settings, receiver, tmp_path):
 
 
 @pytest.mark.one_engine
-def test_the_example_alerts_use_metrics_that_exist(vigil, receiver):
+def test_the_example_alerts_use_metrics_that_exist(start_vigil, receiver):
+    vigil = start_vigil(key_storage=1024)
     vigil.webhook(receiver.url)
+    for _ in range(2):
+        vigil.request("POST", "/events", b" " * 4096)
     total = scrape(vigil)
     used = re.findall(r"\bvigil_\w+", (RULES / "alerts.yml").read_text())
     assert used

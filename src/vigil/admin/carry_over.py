@@ -9,10 +9,10 @@ from msgspec.structs import asdict
 from vigil.admin.replaced import MarkedAgent, Replaced, ReplacedOrg, ReviewedHold
 from vigil.db.sealing import Sealer
 from vigil.db.tx import Tx
-from vigil.gate.arguments import arguments_text, erase_decided, seal_arguments
+from vigil.gate.arguments import erase_decided, seal_arguments
 from vigil.gate.docket import Docket
 from vigil.gate.policies import current_digest
-from vigil.gate.policy import Verdict
+from vigil.gate.policy import Verdict, arguments_text
 from vigil.gate.record import record_decision
 from vigil.gate.reviews import shut_down
 from vigil.gate.score import Score

@@ -8,10 +8,10 @@ from msgspec.structs import asdict
 from vigil.db.tx import Tx
 from vigil.errors import NotFound
 from vigil.fields import Note
-from vigil.gate.arguments import arguments_text, seal_arguments
+from vigil.gate.arguments import seal_arguments
 from vigil.gate.docket import AGENT_COLUMNS, Agent, Docket, agent_of
 from vigil.gate.policies import current_digest
-from vigil.gate.policy import Verdict
+from vigil.gate.policy import Verdict, arguments_text
 from vigil.gate.record import record_decision
 from vigil.gate.reviews import shut_down
 from vigil.gate.score import Score

@@ -2,13 +2,11 @@
 
 import hashlib
 import os
-from typing import Any
 
 from msgspec import Struct
 
 from vigil.db.sealing import Sealer
 from vigil.db.tx import Tx
-from vigil.jsontext import canonical
 from vigil.ledger.store import lock
 
 _PURPOSE = b"arguments"
@@ -17,13 +15,8 @@ _ERASED_AT_ONCE = 500
 
 
 class Arguments(Struct, frozen=True, gc=False):
-    sealed: bytes
+    sealed: bytes | None  # None if only the hash is kept.
     salted_hash: str
-
-
-def arguments_text(args: dict[str, Any], context: dict[str, Any]) -> bytes:
-    """The same for the same values in any key order. Compact JSON has no line break of its own."""
-    return b"%b\n%b" % (canonical(args), canonical(context))
 
 
 def seal_arguments(sealer: Sealer, text: bytes) -> Arguments:

@@ -2,14 +2,15 @@
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import replace
 
 from vigil.db.tx import Tx
-from vigil.errors import Conflict
+from vigil.errors import Conflict, TooManyRequests
 from vigil.gate.arguments import Arguments
 from vigil.gate.docket import Agent, Docket
 from vigil.gate.hold import Hold, Review
 from vigil.gate.policies import current_digest
-from vigil.gate.policy import Policy, Status, Verdict
+from vigil.gate.policy import NO_POLICY, Policy, Status, Verdict
 from vigil.gate.record import record_decision
 from vigil.gate.reviews import expire, shut_down
 from vigil.ledger.store import lock
@@ -18,6 +19,7 @@ from vigil.orgs.keys import Key, revoked_keys, unknown_key
 from vigil.times import MINUTE, format_time
 
 MAX_OPEN_HOLDS = 1000
+KEPT_OF_A_COLLAPSED_AGENT = 1024  # Larger arguments leave only their hash.
 
 
 class Submission(Struct):
@@ -27,10 +29,11 @@ class Submission(Struct):
     fingerprint: bytes
     arguments: Arguments
     ticket: Ticket | None
-    policy: Policy
-    bii: float  # as the rules saw it
-    verdict: Verdict
-    awaited: int | None  # the hold that this request has been waiting on
+    policy: Policy = NO_POLICY
+    bii: float = 1.0  # This is the score that the rules saw.
+    verdict: Verdict | None = None  # A call is not judged while its agent seems to be collapsed.
+    retry_after: int = 0  # If set, a collapsed agent has been refused too often to be recorded.
+    awaited: int | None = None  # This is the hold that the request has been waiting on.
 
 
 class Decision(Struct, gc=False):
@@ -84,8 +87,7 @@ class _Sitting:
             return unknown_key()
         agent = self.docket.agents[submission.agent_id]
         if agent.collapsed_at is not None:
-            reason = f"{submission.tool}: the agent is collapsed until an admin restores it."
-            return self._record(submission, agent, Verdict("collapse", None, reason))
+            return self._refuse_collapsed(submission, agent)
         try:
             remembered = self._memory.recall(submission.ticket)
         except Conflict as conflict:
@@ -95,16 +97,27 @@ class _Sitting:
             if granted.collapses == agent.collapses:
                 return granted.decision
         bii, policy = agent.score.bii(self.docket.now), submission.policy
-        if policy.digest != self._digest or (policy.reads_bii and submission.bii != bii):
+        outdated = policy.digest != self._digest or (policy.reads_bii and submission.bii != bii)
+        if outdated or submission.verdict is None:
             return Outdated(self._digest, bii)
-        decision = self._judge(submission, agent)
+        decision = self._judge(submission, agent, submission.verdict)
         if decision.allowed and submission.ticket:
             grant = msgspec.json.encode(_Granted(agent.collapses, decision))
             self._memory.remember(submission.ticket, grant, MINUTE)
         return decision
 
-    def _judge(self, submission: Submission, agent: Agent) -> Decision:
-        verdict = submission.verdict
+    def _refuse_collapsed(self, submission: Submission, agent: Agent) -> Decision | Exception:
+        problem = "the agent is collapsed until an admin restores it"
+        if submission.retry_after:
+            return TooManyRequests(problem, "collapsed", submission.retry_after)
+        if len(submission.arguments.sealed or b"") > KEPT_OF_A_COLLAPSED_AGENT:
+            submission = replace(
+                submission, arguments=Arguments(None, submission.arguments.salted_hash)
+            )
+        verdict = Verdict("collapse", None, f"{submission.tool}: {problem}.")
+        return self._record(submission, agent, verdict)
+
+    def _judge(self, submission: Submission, agent: Agent, verdict: Verdict) -> Decision:
         if verdict.status in ("deny", "collapse"):
             decision = self._record(submission, agent, verdict)
             if verdict.status == "collapse":
@@ -117,7 +130,7 @@ class _Sitting:
         if agent.open_holds >= MAX_OPEN_HOLDS:
             reason = f"{submission.tool}: the agent already has {MAX_OPEN_HOLDS:,} open holds."
             return self._record(submission, agent, Verdict("deny", verdict.rule, reason))
-        return self._open_hold(submission, agent)
+        return self._open_hold(submission, agent, verdict)
 
     def _hold_to_join(self, submission: Submission) -> Hold | None:
         hold = self._holds.get(submission.fingerprint)
@@ -154,8 +167,8 @@ class _Sitting:
             expires_at=format_time(hold.expires_at),
         )
 
-    def _open_hold(self, submission: Submission, agent: Agent) -> Decision:
-        decision = self._record(submission, agent, submission.verdict)
+    def _open_hold(self, submission: Submission, agent: Agent, verdict: Verdict) -> Decision:
+        decision = self._record(submission, agent, verdict)
         timeout = submission.policy.hold_timeout
         hold = self._holds[submission.fingerprint] = Hold(
             action_id=decision.action_id,

@@ -3,85 +3,66 @@
 import asyncio
 import time
 from collections import defaultdict
-from typing import Annotated, Any
-
-from msgspec import Meta, Struct
+from typing import Protocol
 
 from vigil.db.database import Database
-from vigil.errors import Forbidden, Invalid, Unavailable
-from vigil.fields import Name
-from vigil.gate.arguments import arguments_text, seal_arguments
+from vigil.errors import Invalid, Unavailable
+from vigil.gate.arguments import seal_arguments
 from vigil.gate.decide import Decision, Outdated, Submission, decide
+from vigil.gate.known_agents import KnownAgents
+from vigil.gate.new_action import read_action
 from vigil.gate.policies import get_policy, set_policy
-from vigil.gate.policy import NO_POLICY, Call, Evaluator, Policy
+from vigil.gate.policy import NO_POLICY, CallText, Evaluator, Policy, canonical_tool
 from vigil.gate.waiters import Waiters
+from vigil.jsontext import is_dense
+from vigil.limits import ProcessorShare
 from vigil.orgs.idempotency import make_ticket
-from vigil.orgs.keys import ANY_AGENT, Key
+from vigil.orgs.keys import Key
+from vigil.times import Clock
 
 _MOST_JUDGEMENTS = 40
-_MOST_KNOWN_SCORES = 10_000
 
 
-class NewAction(Struct, forbid_unknown_fields=True):
-    tool: Name
-    args: dict[str, Any]
-    context: dict[str, Any] | None = None
-    agent_id: Name | None = None
-    wait: Annotated[float, Meta(ge=0, le=60)] = 0
+class Caller(Protocol):
+    """A request's key, and that key's share of the server."""
+
+    key: Key
+    processor: ProcessorShare
+
+    def start_waiting(self) -> bool:
+        """False if the key may hold no more requests open."""
 
 
 class Gate:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, clock: Clock) -> None:
         self.waiters = Waiters(db)
         self._db = db
         self._evaluator = Evaluator()
-        # Guesses, which each commit checks.
+        # These two are guesses, which each commit checks.
         self._policies: dict[int, Policy] = {}
-        self._scores: dict[tuple[int, str], float] = {}
+        self._agents = KnownAgents(clock)
         self._loading: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def submit(self, key: Key, action: NewAction, idempotency_key: str | None) -> Decision:
-        deadline = time.monotonic() + action.wait
-        agent_id, context = _agent_id(key, action), action.context or {}
-        sealer, text = self._db.store.sealer, arguments_text(action.args, context)
-        # Names hold no line break, so no two actions give the same text.
-        fingerprint = sealer.fingerprint(
-            f"{key.org_id}\n{agent_id}\n{action.tool}\n".encode() + text
-        )
-        ticket = None
-        if idempotency_key is not None:
-            ticket = make_ticket(sealer, key, idempotency_key, fingerprint)
-        call = Call(agent_id, action.tool, action.args, context)
-        arguments = seal_arguments(sealer, text)
-        awaited = None
+    async def submit(self, caller: Caller, body: bytes, idempotency_key: str | None) -> Decision:
+        """`body` is the JSON of a `NewAction`."""
+        began, key, share = time.monotonic(), caller.key, caller.processor
+        share.check_queue()
+        if is_dense(body):
+            call, wait = await self._evaluator.workers.run(share, read_action, body, key.agent_id)
+        else:
+            call, wait = await share.run(read_action, body, key.agent_id)
+        submission = await share.run(self._submission, key, call, idempotency_key)
         for _ in range(_MOST_JUDGEMENTS):
-            policy = self._policies.get(key.org_id, NO_POLICY)
-            bii = self._scores.get((key.org_id, agent_id), 1.0)
-            verdict = await self._evaluator.judge(policy, call, bii)
-            submission = Submission(
-                key,
-                agent_id,
-                call.tool,
-                fingerprint,
-                arguments,
-                ticket,
-                policy,
-                bii,
-                verdict,
-                awaited,
-            )
-            answer: Decision | Outdated = await self._db.write_grouped(
-                decide, key.org_id, submission, size=len(text)
-            )
-            if answer.bii != bii:
-                self._note_score(key.org_id, agent_id, answer.bii)
+            answer = await self._decide(submission, call, share)
             if isinstance(answer, Outdated):
                 await self._load_policy(key.org_id, answer.digest)
                 continue
-            if answer.review not in ("pending", "escalated") or not action.wait:
+            is_open = answer.review in ("pending", "escalated")
+            if not (is_open and wait and caller.start_waiting()):
                 return answer
-            awaited = answer.action_id
-            if not await self.waiters.wait(key.org_id, awaited, deadline - time.monotonic()):
+            submission.awaited = answer.action_id
+            seconds = began + wait - time.monotonic()
+            if not await self.waiters.wait(key.org_id, answer.action_id, seconds):
                 return answer
         raise Unavailable("the policy or the agent's score kept changing; try again")
 
@@ -94,10 +75,34 @@ class Gate:
     async def close(self) -> None:
         await self._evaluator.close()
 
-    def _note_score(self, org_id: int, agent_id: str, bii: float) -> None:
-        if len(self._scores) >= _MOST_KNOWN_SCORES:
-            del self._scores[next(iter(self._scores))]
-        self._scores[org_id, agent_id] = bii
+    def _submission(self, key: Key, call: CallText, idempotency_key: str | None) -> Submission:
+        sealer, ticket = self._db.store.sealer, None
+        # Names hold no line break, so no two actions give the same text.
+        names = f"{key.org_id}\n{call.agent_id}\n{call.tool}\n"
+        fingerprint = sealer.fingerprint(names.encode() + call.arguments)
+        if idempotency_key is not None:
+            ticket = make_ticket(sealer, key, idempotency_key, fingerprint)
+        arguments = seal_arguments(sealer, call.arguments)
+        tool = canonical_tool(call.tool)
+        return Submission(key, call.agent_id, tool, fingerprint, arguments, ticket)
+
+    async def _decide(
+        self, submission: Submission, call: CallText, share: ProcessorShare
+    ) -> Decision | Outdated:
+        org_id = submission.key.org_id
+        agent = self._agents.get(org_id, call.agent_id)
+        policy = submission.policy = self._policies.get(org_id, NO_POLICY)
+        bii = submission.bii = agent.bii
+        if agent.refusals:
+            submission.verdict, submission.retry_after = None, agent.refusals.spend(1)
+        else:
+            submission.verdict = await self._evaluator.judge_text(policy, call, bii, share)
+        answer: Decision | Outdated = await self._db.write_grouped(
+            decide, org_id, submission, size=len(call.arguments)
+        )
+        collapsed = isinstance(answer, Decision) and answer.gate_status == "collapse"
+        self._agents.note(org_id, call.agent_id, answer.bii, collapsed)
+        return answer
 
     async def _load_policy(self, org_id: int, digest: str) -> None:
         async with self._loading[org_id]:
@@ -110,13 +115,3 @@ class Gate:
                 )
             except Invalid as error:
                 raise Unavailable(f"the stored policy cannot be loaded: {error}") from error
-
-
-def _agent_id(key: Key, action: NewAction) -> str:
-    if key.agent_id is None or key.agent_id == ANY_AGENT:
-        if action.agent_id in (None, ANY_AGENT):
-            raise Invalid('agent_id: this key is bound to "*", so each call must name its agent')
-        return str(action.agent_id)
-    if action.agent_id not in (None, key.agent_id):
-        raise Forbidden(f"agent_id: this key acts only for {key.agent_id!r}")
-    return key.agent_id

@@ -78,5 +78,5 @@ def record_decision(
     rule = None if verdict.rule is None else verdict.rule.encode()
     action = (action_id, agent.id, tool, status, rule, verdict.reason.encode(), bii_before, bii)
     docket.tx.defer(_ADD_ACTION, (head.org_id, *action, digest, head.size, now, arguments.sealed))
-    docket.tx.load += len(arguments.sealed) // 1024
+    docket.tx.load += len(arguments.sealed or b"") // 1024
     return action_id, head.size, bii

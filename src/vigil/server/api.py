@@ -1,33 +1,27 @@
-"""Serves the declared routes: the key, the scope, the input, then the handler."""
+"""Serves the declared routes: the key, its share, the scope, the input, then the handler."""
 
-import asyncio
 import re
-import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from typing import Any
 
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 
-from vigil.errors import Invalid, NotFound, NotJson, Refusal, TooLarge, Unavailable
+from vigil.errors import Invalid, NotFound, Refusal, TooManyRequests, Unavailable
 from vigil.jsontext import parse, shape
-from vigil.server import collector, routes
+from vigil.server import routes
 from vigil.server.auth import NOBODY, Authenticator
 from vigil.server.discovery import declared_in
+from vigil.server.door import Admission
 from vigil.server.replies import error_reply, fault_reply, refusal_reply, reply
 from vigil.server.routing import Context, Route
 from vigil.server.services import Services
-
-MAX_BODY_BYTES = 2 * 2**20
 
 AnyRoute = Route[..., Any]
 Handler = Callable[[web.Request], Awaitable[web.Response]]
 
 _LARGEST_ID = 2**63 - 1
-_LARGE_BODY_BYTES = 32 * 1024
-# After a parse that took this long, other requests get as long before the body is worked on.
-_SLOW_PARSE_SECONDS = 0.02
 
 
 def api_routes() -> list[AnyRoute]:
@@ -52,31 +46,51 @@ def add_api(app: web.Application, services: Services) -> None:
 
 
 def _serving(route: AnyRoute, services: Services, authenticator: Authenticator) -> Handler:
+    is_read = route.method == "GET" and bool(route.scopes)
+
     async def run(ctx: Context) -> web.Response:
         if route.scopes:
             ctx.key.require(*route.scopes)
-        return reply(await route.handler(ctx, **await _inputs(route, ctx.request)), route.status)
+        return reply(await route.handler(ctx, **await _inputs(route, ctx)), route.status)
+
+    async def admit_and_run(request: web.Request, admission: Admission) -> web.Response:
+        cached = authenticator.cached(request) if route.scopes else None
+        key = cached or (await authenticator.current(request) if route.scopes else NOBODY)
+        admission.admit(key, urgent=route.urgent)
+        ctx = Context(services, key, request, admission)
+        if cached and route.rechecks_key:
+            try:
+                return await run(ctx)
+            except Refusal as refusal:
+                if not isinstance(refusal, Unavailable | TooManyRequests):
+                    async with admission.share.reads:
+                        await authenticator.current(request)  # A revoked key learns only that.
+                raise
+        async with admission.share.reads if is_read else nullcontext():
+            if cached:
+                await authenticator.current(request)
+            return await run(ctx)
 
     async def serve(request: web.Request) -> web.Response:
+        admission, response = Admission(services.door, request), None
         try:
-            if route.rechecks_key and (key := authenticator.cached(request)):
-                try:
-                    return await run(Context(services, key, request))
-                except Refusal as refusal:
-                    if not isinstance(refusal, Unavailable):
-                        await authenticator.current(request)  # a revoked key learns only that
-                    raise
-            key = await authenticator.current(request) if route.scopes else NOBODY
-            return await run(Context(services, key, request))
+            response = await admit_and_run(request, admission)
+            if admission.wait_refused:
+                response.headers["Retry-After"] = "1"
         except Refusal as refusal:
-            return refusal_reply(refusal)
+            response = refusal_reply(refusal)
+            await admission.turn_away(refusal)
         except Exception:
-            return fault_reply(f"{route.method} {route.path}")
+            response = fault_reply(f"{route.method} {route.path}")
+        finally:
+            admission.leave(response)
+        return response
 
     return serve
 
 
-async def _inputs(route: AnyRoute, request: web.Request) -> dict[str, Any]:
+async def _inputs(route: AnyRoute, ctx: Context) -> dict[str, Any]:
+    request, admission = ctx.request, ctx.admission
     inputs: dict[str, Any] = {}
     for name, kind in route.path_types.items():
         inputs[name] = _path_value(request.match_info[name], kind)
@@ -87,18 +101,12 @@ async def _inputs(route: AnyRoute, request: web.Request) -> dict[str, Any]:
         for name in request.query:
             if getattr(inputs["query"], name) is None:  # msgspec reads the text "null" so
                 raise Invalid(f"{name}: null is not a value here; leave the parameter out")
-    if route.body is bytes:
-        inputs["body"] = await read_body(request)
+    if route.takes_bytes:
+        inputs["body"] = await admission.read_body()
     elif route.body:
-        text = await read_body(request)
-        if len(text) < _LARGE_BODY_BYTES:
-            inputs["body"] = _parsed(route, text)
-        else:
-            began = time.monotonic()
-            with collector.overlooking():
-                inputs["body"] = _parsed(route, text)
-            if time.monotonic() - began > _SLOW_PARSE_SECONDS:
-                await asyncio.sleep(_SLOW_PARSE_SECONDS)
+        text = await admission.read_body()
+        admission.hold_parsed(text)
+        inputs["body"] = await admission.processor.run(_parsed, route, text)
     return inputs
 
 
@@ -115,17 +123,6 @@ def _path_value(text: str, kind: Any) -> Any:
     if value is None or (isinstance(value, int) and abs(value) > _LARGEST_ID):
         raise NotFound(f"nothing has the id {text[:100]!r}")
     return value
-
-
-async def read_body(request: web.Request) -> bytes:
-    try:
-        if (request.content_length or 0) <= MAX_BODY_BYTES:
-            return await request.read()
-    except web.HTTPRequestEntityTooLarge:
-        pass
-    except (web.RequestPayloadError, HttpProcessingError, ConnectionError):
-        raise NotJson("the body was cut short or badly framed; send it again") from None
-    raise TooLarge(f"the body is over {MAX_BODY_BYTES // 2**20} MiB; send less at a time")
 
 
 def _allowing(methods: list[str]) -> Handler:

@@ -102,6 +102,23 @@ def exposition(tx: Tx, meters: Meters, org_id: int, org: str) -> str:
     return generate_latest(ProcessCollector(registry=None)).decode() + "".join(families)
 
 
+def overload_exposition(
+    throttled: Counter[tuple[int, int, str]], nearly_full: bool, org_id: int, org: str
+) -> str:
+    """`throttled` counts by org, key and limit."""
+    own = f'org="{org}"'
+    counts = [
+        (f'{own},key_id="{key_id}",limit="{limit}"', count)
+        for (its_org, key_id, limit), count in throttled.items()
+        if its_org == org_id
+    ]
+    refused = "Requests that this node turned back because their key was past its share."
+    full = "1 while this node refuses writes because its disk is nearly full."
+    return _family("vigil_throttled_total", "counter", refused, counts) + _family(
+        "vigil_disk_nearly_full", "gauge", full, [(own, int(nearly_full))]
+    )
+
+
 def _family(name: str, kind: str, text: str, samples: Iterable[tuple[str, Any]]) -> str:
     """A sample is its labels and its value, which for a histogram is `Durations`."""
     if kind == "histogram":

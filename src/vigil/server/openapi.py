@@ -18,18 +18,21 @@ from vigil.server.routing import Route, Text
 
 Json = dict[str, Any]
 
-_REFUSALS = {
+_REFUSALS: dict[type[errors.Refusal], str] = {
     errors.NotJson: "The body is not JSON in UTF-8.",
     errors.Unauthorized: "The key is missing, unknown or revoked.",
     errors.Forbidden: "The key may not do this.",
     errors.NotFound: "The key's org has no such thing.",
+    errors.TooSlow: "The body took too long to arrive.",
     errors.Conflict: "The present state does not allow it.",
     errors.TooLarge: "The request is past a size limit.",
     errors.Invalid: "A value was refused; the message names it.",
+    errors.TooManyRequests: "The key is past its share of the server. Wait, and try again.",
     errors.Unavailable: "Overloaded, or the database is down or nearly full. Try again.",
 }
 _REFUSAL_HEADERS: dict[int, Json] = {
     401: {"WWW-Authenticate": {"required": True, "schema": {"type": "string"}}},
+    429: {"Retry-After": {"required": True, "schema": {"type": "integer"}}},
     503: {"Retry-After": {"required": True, "schema": {"type": "integer"}}},
 }
 _IDEMPOTENCY = {
@@ -129,14 +132,16 @@ def _operation(route: Route[..., Any], schemas: _Schemas) -> Json:
 
 def _refusals(route: Route[..., Any]) -> list[type[errors.Refusal]]:
     looks_up = route.query and not issubclass(route.query, PageQuery)
-    possible = {
+    possible: dict[type[errors.Refusal], object] = {
         errors.NotJson: route.body,
         errors.Unauthorized: route.scopes,
         errors.Forbidden: route.scopes,
         errors.NotFound: route.path_types or looks_up,
+        errors.TooSlow: route.body,
         errors.Conflict: route.method != "GET",
         errors.TooLarge: route.body,
         errors.Invalid: route.body or route.query,
+        errors.TooManyRequests: route.scopes,
         errors.Unavailable: True,
     }
     return [refusal for refusal, applies in possible.items() if applies]

@@ -1,6 +1,7 @@
 """A server as a process: its limits, its signals and its exit."""
 
 import asyncio
+import gc
 import logging
 import resource
 import signal
@@ -9,7 +10,6 @@ from collections.abc import Awaitable, Callable
 
 import uvloop
 
-from vigil.server import collector
 from vigil.server.server import Server, running_server
 from vigil.server.settings import Settings
 
@@ -35,7 +35,9 @@ async def _serve(settings: Settings, started: Callable[[Server], Awaitable[bool 
     for number in (signal.SIGTERM, signal.SIGINT):
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
     async with running_server(settings) as server:
-        collector.settle_in()
+        # What start-up built lives for good and requests make few cycles, so collect rarely.
+        gc.freeze()
+        gc.set_threshold(10_000, 20, 100)
         server.background.add_done_callback(lambda _: stop.set())
         if not await started(server):
             await stop.wait()

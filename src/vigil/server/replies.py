@@ -5,7 +5,7 @@ import logging
 from aiohttp import web
 from msgspec import Struct
 
-from vigil.errors import Refusal
+from vigil.errors import Refusal, TooManyRequests
 from vigil.jsontext import encode
 from vigil.server.routing import Text
 
@@ -41,7 +41,10 @@ def error_reply(status: int, code: str, message: str) -> web.Response:
 
 
 def refusal_reply(refusal: Refusal) -> web.Response:
-    return error_reply(refusal.status, refusal.code, str(refusal))
+    response = error_reply(refusal.status, refusal.code, str(refusal))
+    if isinstance(refusal, TooManyRequests):
+        response.headers["Retry-After"] = str(refusal.retry_after)
+    return response
 
 
 def fault_reply(route: str) -> web.Response:

@@ -1,17 +1,29 @@
 """Declares routes. A handler's annotations say what it takes and gives.
 
-After `ctx`, a handler may take `body`, `query` and its path's parameters. A `Route` can also be
-called like its handler, as the console does, and then checks the same scopes.
+After `ctx`, a handler may take `body`, `query` and its path's parameters. A body of the type
+`Annotated[bytes, X]` is described as X, and the handler parses it. A `Route` can also be called
+like its handler, as the console does, and then checks the same scopes.
 """
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from types import UnionType
-from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, get_args, get_type_hints
+from typing import (
+    Annotated,
+    Any,
+    Concatenate,
+    Generic,
+    ParamSpec,
+    TypeVar,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 from aiohttp import web
 
 from vigil.orgs.keys import Key, Scope
+from vigil.server.door import Admission
 from vigil.server.services import Services
 
 P = ParamSpec("P")
@@ -23,6 +35,7 @@ class Context:
     services: Services
     key: Key
     request: web.Request
+    admission: Admission
 
 
 @dataclass(frozen=True)
@@ -40,12 +53,16 @@ class Route(Generic[P, T]):
     scopes: tuple[Scope, ...]  # any one will do; with none, no key is needed
     status: int
     rechecks_key: bool  # its commit notices a revoked key, so a cached one may be used
+    urgent: bool  # it can stop an agent, so the key's share does not apply
     handler: Callable[Concatenate[Context, P], Awaitable[T]]
 
     def __post_init__(self) -> None:
         hints = get_type_hints(self.handler, include_extras=True)
         self.returns: Any = hints.pop("return")
         self.body: Any = hints.pop("body", None)
+        self.takes_bytes = self.body is bytes
+        if get_origin(self.body) is Annotated:
+            self.takes_bytes, self.body = True, get_args(self.body)[1]
         # For `X | list[X]`, (X, list[X]): msgspec would work a union out anew for each request.
         union = isinstance(self.body, UnionType)
         self.body_forms = get_args(self.body) if union else (self.body, self.body)
@@ -59,6 +76,11 @@ class Route(Generic[P, T]):
 
 
 def route(
-    method: str, path: str, *scopes: Scope, status: int = 200, rechecks_key: bool = False
+    method: str,
+    path: str,
+    *scopes: Scope,
+    status: int = 200,
+    rechecks_key: bool = False,
+    urgent: bool = False,
 ) -> Callable[[Callable[Concatenate[Context, P], Awaitable[T]]], Route[P, T]]:
-    return lambda handler: Route(method, path, scopes, status, rechecks_key, handler)
+    return lambda handler: Route(method, path, scopes, status, rechecks_key, urgent, handler)

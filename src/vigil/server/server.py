@@ -18,9 +18,11 @@ from vigil.gate.failover import void_releases_after_failovers
 from vigil.gate.gate import Gate
 from vigil.orgs.orgs import create_first_org
 from vigil.server import chores
-from vigil.server.api import MAX_BODY_BYTES, add_api
+from vigil.server.api import add_api
+from vigil.server.connections import Connection
 from vigil.server.console import add_console
 from vigil.server.discovery import declared_in
+from vigil.server.door import Door
 from vigil.server.logs import AttemptLog
 from vigil.server.metrics import Meters
 from vigil.server.services import Services
@@ -72,11 +74,12 @@ async def running_server(
         )
         stack.push_async_callback(sender.close)
         void_releases_after_failovers(db)
-        gate = Gate(db)
+        gate = Gate(db, clock)
         stack.push_async_callback(gate.close)
         dispatcher = Dispatcher(db, sender, settings.retry_schedule)
         stack.push_async_callback(dispatcher.drain)
-        services = Services(settings, public_url, clock, db, gate, sender, dispatcher)
+        door = Door(settings.key_storage, clock)
+        services = Services(settings, public_url, clock, door, db, gate, sender, dispatcher)
         attempt_log = AttemptLog(len(settings.retry_schedule) + 1)
         dispatcher.observers += [services.extras[Meters].observe, attempt_log.observe]
         runner = _runner(services)
@@ -90,7 +93,12 @@ async def running_server(
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
         stack.callback(gate.waiters.dismiss)
-        await web.SockSite(runner, listener, backlog=1024).start()
+        new_handler = runner.server
+        assert new_handler
+        accepting = await asyncio.get_running_loop().create_server(
+            lambda: Connection(door.connections, new_handler()), sock=listener, backlog=1024
+        )
+        stack.callback(accepting.close)
         yield Server(url, services, first_key.key if first_key else None, background)
 
 
@@ -110,7 +118,7 @@ def _url(host: str, port: int) -> str:
 
 
 def _runner(services: Services) -> web.AppRunner:
-    app = web.Application(client_max_size=MAX_BODY_BYTES)
+    app = web.Application()
     add_console(app, services)
     add_api(app, services)
     return web.AppRunner(

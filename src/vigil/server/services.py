@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from vigil.db.database import Database
 from vigil.db.tx import Registry
 from vigil.gate.gate import Gate
+from vigil.server.door import Door
 from vigil.server.settings import Settings
 from vigil.times import Clock
 from vigil.webhooks.dispatcher import Dispatcher
@@ -16,6 +17,7 @@ class Services:
     settings: Settings
     public_url: str
     clock: Clock
+    door: Door
     db: Database
     gate: Gate
     sender: Sender

@@ -6,11 +6,10 @@ shrinks to a sixteenth, which leaves room for the keys that use little.
 """
 
 import asyncio
-import math
 
-from vigil.errors import TooManyRequests
+from vigil.limits import ProcessorShare, TokenBucket
 from vigil.orgs.keys import ANY_AGENT, Key
-from vigil.times import MINUTE, SECOND, Clock
+from vigil.times import Clock
 
 MIB = 2**20
 DEFAULT_STORAGE = 64 * MIB
@@ -44,37 +43,13 @@ class Quota:
             self.total.used += amount
 
 
-class Storage:
-    """A token bucket that holds a minute's bytes. The last call may overdraw it."""
-
-    def __init__(self, per_minute: int, clock: Clock) -> None:
-        self._per_minute = per_minute
-        self._clock = clock
-        self._left = float(per_minute)
-        self._at = clock.now()
-
-    def spend(self, size: int) -> None:
-        now = self._clock.now()
-        earned = max(0, now - self._at) * self._per_minute / MINUTE
-        self._left, self._at = min(self._per_minute, self._left + earned), now
-        if self._left <= 0:
-            raise TooManyRequests(
-                f"this key has stored its {self._per_minute / MIB:g} MiB for a minute",
-                "stored_bytes",
-                math.ceil((size - self._left) / self._per_minute * MINUTE / SECOND),
-            )
-        self._left -= size
-
-    def refund(self, size: int) -> None:
-        self._left += size
-
-
 class Share:
-    def __init__(self, requests: Quota, waits: Quota, held: Quota, storage: Storage) -> None:
+    def __init__(self, requests: Quota, waits: Quota, held: Quota, storage: TokenBucket) -> None:
         self.requests = requests
         self.waits = waits
         self.held = held
         self.storage = storage
+        self.processor = ProcessorShare()
         self.reads = asyncio.Semaphore(_READS_AT_ONCE)
         self.next_refusal = 0.0  # This is when its next refusal may be sent, on the loop's clock.
 
@@ -101,5 +76,5 @@ class Shares:
             Quota(min(MOST_REQUESTS, self._connections // 4), self._requests),
             Quota(waits, self._waits),
             Quota(held, self._held),
-            Storage(self._storage_per_minute, self._clock),
+            TokenBucket(self._storage_per_minute, self._storage_per_minute, self._clock),
         )

@@ -4,9 +4,20 @@ This package may not import the database, the ledger, orgs, webhooks or the serv
 CEL, RE2 and YAML are imported on first use, so a server without rules does not hold them.
 """
 
+from vigil.gate.policy.call_text import CallText, arguments_text
 from vigil.gate.policy.evaluator import Evaluator
 from vigil.gate.policy.model import Call, Status, Verdict
 from vigil.gate.policy.rules import NO_POLICY, Policy
 from vigil.gate.policy.tool_names import canonical_tool
 
-__all__ = ["NO_POLICY", "Call", "Evaluator", "Policy", "Status", "Verdict", "canonical_tool"]
+__all__ = [
+    "NO_POLICY",
+    "Call",
+    "CallText",
+    "Evaluator",
+    "Policy",
+    "Status",
+    "Verdict",
+    "arguments_text",
+    "canonical_tool",
+]

@@ -1,14 +1,17 @@
 """Loads policies and judges calls without holding up the event loop."""
 
 import asyncio
+from contextlib import suppress
 from time import monotonic
 
-from vigil.gate.policy.cel.runtime import BRIEF
+from vigil.gate.policy.call_text import CallText, arguments_text, judge_briefly, judge_in_worker
 from vigil.gate.policy.document import Example
 from vigil.gate.policy.loading import Loader
 from vigil.gate.policy.model import Call, Mistake, Verdict
-from vigil.gate.policy.rules import Policy
-from vigil.gate.policy.workers import Workers
+from vigil.gate.policy.rules import NO_POLICY, Policy
+from vigil.gate.policy.workers import TooCostly, Workers
+from vigil.jsontext import is_dense
+from vigil.limits import ProcessorShare
 
 _TURN_SECONDS = 0.005
 _EXAMPLES_SECONDS = 30
@@ -16,7 +19,7 @@ _EXAMPLES_SECONDS = 30
 
 class Evaluator:
     def __init__(self) -> None:
-        self._workers = Workers()
+        self.workers = Workers()
 
     async def load(self, source: bytes, *, run_examples: bool = True) -> Policy:
         """Raises Invalid. A stored policy's examples have passed, and need not be run again."""
@@ -33,14 +36,28 @@ class Evaluator:
         return policy
 
     async def judge(self, policy: Policy, call: Call, bii: float) -> Verdict:
-        verdict, complete = policy.decide(call, bii, BRIEF)
-        if complete:
-            return verdict
-        # Without a worker's answer, the costly rule has failed, as `verdict` already says.
-        return await self._workers.judge(policy, call, bii) or verdict
+        """Judges a call that no agent is waiting on, such as a policy's example."""
+        text = CallText(call.agent_id, call.tool, arguments_text(call.args, call.context))
+        return await self.judge_text(policy, text, bii, ProcessorShare())
+
+    async def judge_text(
+        self, policy: Policy, call: CallText, bii: float, share: ProcessorShare
+    ) -> Verdict:
+        """Raises `Unavailable` for the server's own trouble, which must never become a verdict."""
+        if policy is NO_POLICY:
+            call = CallText(call.agent_id, call.tool, arguments_text({}, {}))
+        job = (judge_in_worker, policy.document, call, bii)
+        if is_dense(call.arguments):
+            verdict, complete = await self.workers.run(share, *job, False)
+        else:
+            verdict, complete = await share.run(judge_briefly, policy, call, bii)
+        if not complete:
+            with suppress(TooCostly):  # Then the costly rule has failed, as `verdict` says.
+                verdict, _ = await self.workers.run(share, *job, True)
+        return verdict
 
     async def close(self) -> None:
-        await self._workers.close()
+        await self.workers.close()
 
     async def _try_example(self, policy: Policy, example: Example) -> str | None:
         call = Call(example.agent_id, example.tool, example.args, example.context)

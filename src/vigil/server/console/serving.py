@@ -8,7 +8,6 @@ from urllib.parse import parse_qsl
 from aiohttp import web
 
 from vigil.errors import Forbidden, Invalid, Refusal, Unauthorized
-from vigil.server.api import read_body
 from vigil.server.auth import NOBODY
 from vigil.server.console import cookies
 from vigil.server.console.rendering import render
@@ -23,6 +22,7 @@ from vigil.server.console.visit import (
     Visit,
     address,
 )
+from vigil.server.door import Admission
 from vigil.server.services import Services
 
 log = logging.getLogger("vigil.console")
@@ -43,19 +43,28 @@ _HEADERS = {
 
 
 async def serve(view: View, services: Services, request: web.Request) -> web.Response:
-    visit = Visit(services, NOBODY, request)
+    visit, response = Visit(services, NOBODY, request, Admission(services.door, request)), None
     try:
-        response = await _run(view, visit)
-    except Unauthorized:
-        response = await _respond(visit, Redirect(address(SIGN_IN, next=_way_back(view, request))))
-    except Refusal as refusal:
-        response = await _error_page(visit, refusal)
-    except Exception:
-        log.exception("%s %s failed", view.method, view.path)
-        response = await _error_page(visit, Refusal("VIGIL failed; the server's log has the cause"))
+        response = await _answer(view, visit)
+    finally:
+        visit.admission.leave(response)
     for name, value in _HEADERS.items():
         response.headers.setdefault(name, value)
     return response
+
+
+async def _answer(view: View, visit: Visit) -> web.Response:
+    try:
+        return await _run(view, visit)
+    except Unauthorized:
+        way_back = _way_back(view, visit.request)
+        return await _respond(visit, Redirect(address(SIGN_IN, next=way_back)))
+    except Refusal as refusal:
+        await visit.admission.turn_away(refusal)
+        return await _error_page(visit, refusal)
+    except Exception:
+        log.exception("%s %s failed", view.method, view.path)
+        return await _error_page(visit, Refusal("VIGIL failed; the server's log has the cause"))
 
 
 async def _run(view: View, visit: Visit) -> web.Response:
@@ -65,6 +74,7 @@ async def _run(view: View, visit: Visit) -> web.Response:
         session = cookies.get_cookie(visit, cookies.SESSION)
         visit.key = await visit.services.db.read(key_of_session, session)
         visit.session = session
+        visit.admission.admit(visit.key, urgent=view.form_page is not None)
     if view.form_page is None:
         return await _show(view, visit)
     await _read_form(visit)
@@ -73,6 +83,7 @@ async def _run(view: View, visit: Visit) -> web.Response:
     except Refusal as refusal:
         if isinstance(refusal, Unauthorized) and not view.public:
             raise
+        await visit.admission.turn_away(refusal)
         visit.notice = Notice(str(refusal), "bad")
         return await _respond(visit, await view.form_page.handler(visit), refusal.status)
 
@@ -103,7 +114,7 @@ def _refuse_other_sites(visit: Visit) -> None:
 
 
 async def _read_form(visit: Visit) -> None:
-    body = await read_body(visit.request)
+    body = await visit.admission.read_body()
     try:
         fields = await asyncio.to_thread(
             parse_qsl, body.decode(), keep_blank_values=True, max_num_fields=_MOST_FIELDS

@@ -1,9 +1,10 @@
 import time
+from typing import Annotated
 
 from vigil.gate import actions, reviews
 from vigil.gate.actions import ActionQuery, ActionView
 from vigil.gate.decide import Decision
-from vigil.gate.gate import NewAction
+from vigil.gate.new_action import NewAction
 from vigil.gate.reviews import NewReview
 from vigil.pages import Page
 from vigil.server.metrics import Meters
@@ -11,12 +12,12 @@ from vigil.server.routing import Context, route
 
 
 @route("POST", "/actions", "agent", rechecks_key=True)
-async def submit_action(ctx: Context, body: NewAction) -> Decision:
+async def submit_action(ctx: Context, body: Annotated[bytes, NewAction]) -> Decision:
     """Judges a tool call. Run it only if `allowed` is true."""
     idempotency_key = ctx.request.headers.get("Idempotency-Key")
     started = time.monotonic()
-    decision = await ctx.services.gate.submit(ctx.key, body, idempotency_key)
-    if not (body.wait and decision.review):  # a reviewer's time is not the gate's
+    decision = await ctx.services.gate.submit(ctx.admission, body, idempotency_key)
+    if not ctx.admission.is_waiting:  # A reviewer's time is not the gate's.
         ctx.services.extras[Meters].decisions[ctx.key.org_id].add(time.monotonic() - started)
     return decision
 
@@ -33,7 +34,9 @@ async def get_action(ctx: Context, action_id: int) -> ActionView:
     return await ctx.services.db.read(actions.get_action, ctx.key, action_id)
 
 
-@route("POST", "/actions/{action_id}/review", "review")
+@route("POST", "/actions/{action_id}/review", "review", urgent=True)
 async def review_action(ctx: Context, action_id: int, body: NewReview) -> ActionView:
     """Releases, rejects or escalates a hold."""
-    return await ctx.services.db.write(reviews.review, ctx.key, action_id, body)
+    db = ctx.services.db
+    write = db.write_urgent if body.outcome == "rejected" else db.write
+    return await write(reviews.review, ctx.key, action_id, body)

@@ -17,10 +17,10 @@ async def get_agent(ctx: Context, agent_id: Name) -> AgentDetail:
     return await ctx.services.db.read(agents.get_agent, ctx.key.org_id, agent_id)
 
 
-@route("POST", "/agents/{agent_id}/collapse", "admin")
+@route("POST", "/agents/{agent_id}/collapse", "admin", urgent=True)
 async def collapse_agent(ctx: Context, agent_id: Name, body: AgentNote) -> AgentDetail:
     """Refuses all that the agent does, rejects its open holds and voids its unused releases."""
-    return await ctx.services.db.write(agents.collapse_agent, ctx.key, agent_id, body.note)
+    return await ctx.services.db.write_urgent(agents.collapse_agent, ctx.key, agent_id, body.note)
 
 
 @route("POST", "/agents/{agent_id}/restore", "admin")

@@ -22,6 +22,8 @@ async def publish_events(
     size = ctx.request.content.total_bytes
     publication = prepare(ctx.key, body, size, ticket)
     pacer, org_id, count = services.dispatcher.pacer, ctx.key.org_id, len(publication.events)
+    if count > 1:
+        ctx.admission.count_as_small_calls(count)
     await pacer.admit(org_id, count)
     answer: bytes = await services.db.write_grouped(publish, org_id, publication, size=size)
     pacer.note_published(org_id, count, publication.deliveries)

@@ -33,7 +33,7 @@ async def own_key(ctx: Context) -> Caller:
     return Caller(key.id, key.name, list(key.scopes), key.agent_id, key.org)
 
 
-@route("DELETE", "/keys/{key_id}", "admin")
+@route("DELETE", "/keys/{key_id}", "admin", urgent=True)
 async def revoke_key(ctx: Context, key_id: int) -> KeyView:
     """Revokes a key, on every node, from its next request."""
-    return await ctx.services.db.write(keys.revoke_key, ctx.key, key_id)
+    return await ctx.services.db.write_urgent(keys.revoke_key, ctx.key, key_id)

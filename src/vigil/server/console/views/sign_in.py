@@ -50,7 +50,7 @@ async def sign_in(visit: Visit) -> Outcome:
         except Unauthorized:
             raise Unauthorized("that key is not known here, or it was revoked") from None
     key.require("read")
-    session = await db.write(sessions.start_session, key, link)
+    session = await db.write_urgent(sessions.start_session, key, link)
     response = web.Response(status=303, headers={"Location": _destination(visit)})
     cookies.set_cookie(visit, response, cookies.SESSION, session, sessions.SESSION_LIFE)
     return response
@@ -58,7 +58,7 @@ async def sign_in(visit: Visit) -> Outcome:
 
 @change("/console/sign-out", queue)
 async def sign_out(visit: Visit) -> Outcome:
-    await visit.services.db.write(sessions.end_session, visit.key.org_id, visit.session)
+    await visit.services.db.write_urgent(sessions.end_session, visit.key.org_id, visit.session)
     response = web.Response(status=303, headers={"Location": SIGN_IN})
     cookies.drop_cookie(visit, response, cookies.SESSION)
     return response

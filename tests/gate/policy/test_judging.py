@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import pytest
 
+from vigil.errors import Unavailable
 from vigil.gate.policy import NO_POLICY, Call, workers
 from vigil.gate.policy.cel.library import cel
 
@@ -65,8 +66,7 @@ async def test_a_large_call_gets_its_true_verdict(one_rule, last, expected):
     assert (await one_rule("args.l.all(x, x > 0)", {"l": [1] * 9000 + [last]})).status == expected
 
 
-async def test_a_runaway_rule_fails_and_holds_up_nobody(one_rule, monkeypatch):
-    monkeypatch.setattr(workers, "DEADLINE_SECONDS", 1)
+async def test_a_runaway_rule_fails_and_holds_up_nobody(one_rule):
     cubic = "args.l.all(x, args.l.all(y, args.l.all(z, x + y + z > 0)))"
     costly = asyncio.create_task(one_rule(cubic, {"l": [1] * 400}, "pass"))
     await asyncio.sleep(0.05)
@@ -78,8 +78,8 @@ async def test_a_runaway_rule_fails_and_holds_up_nobody(one_rule, monkeypatch):
 
 async def test_a_rule_that_multiplies_its_input_is_not_run_in_the_server(one_rule, monkeypatch):
     monkeypatch.setattr(workers, "DEADLINE_SECONDS", 0)
-    verdict = await one_rule("[args.s].map(a, a + a).size() == 1", {"s": "x"})
-    assert "too costly" in verdict.reason
+    with pytest.raises(Unavailable, match="no worker process"):
+        await one_rule("[args.s].map(a, a + a).size() == 1", {"s": "x"})
 
 
 ATOMS = [
