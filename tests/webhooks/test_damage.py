@@ -131,7 +131,7 @@ def test_a_replay_that_raises_stops_no_other(vigil, receiver, monkeypatch, caplo
         vigil.post(path(webhook, "/replay"), {"since": "1h"})
     settled(vigil, whole)
     assert len(vigil.deliveries(whole)) == 10
-    assert logged(caplog, "a replay failed")[0].fields["webhook_id"] == broken["id"]
+    assert logged(caplog, "a background job failed")[0].fields["webhook_id"] == broken["id"]
 
 
 @pytest.mark.one_engine

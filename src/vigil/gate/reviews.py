@@ -100,24 +100,26 @@ def void_releases(head: Head) -> list[int]:
     return sorted(action_id for (action_id,) in voided)
 
 
-def expired_holds(tx: Tx) -> dict[int, list[int]]:
-    """Action ids by org."""
-    found: dict[int, list[int]] = {}
-    for org_id, action_id in tx.all(
-        "SELECT org_id, action_id FROM holds WHERE fingerprint IS NOT NULL AND expires_at <= ? "
-        "ORDER BY expires_at LIMIT ?",
+def orgs_with_expired_holds(tx: Tx) -> list[tuple[int]]:
+    return tx.all(
+        "SELECT id FROM orgs WHERE (SELECT min(expires_at) FROM holds "
+        "WHERE org_id = orgs.id AND fingerprint IS NOT NULL) <= ?",
         tx.now,
-        _EXPIRED_AT_ONCE,
-    ):
-        found.setdefault(org_id, []).append(action_id)
-    return found
+    )
 
 
-def expire_holds(tx: Tx, org_id: int, action_ids: list[int]) -> None:
+def expire_holds(tx: Tx, org_id: int) -> bool:
+    """True if more may be left."""
     docket = Docket(lock(tx, org_id))
-    holds = docket.holds(action_ids)
+    expired = tx.all(
+        "SELECT action_id FROM holds WHERE org_id = ? AND fingerprint IS NOT NULL "
+        "AND expires_at <= ? ORDER BY expires_at LIMIT ?",
+        *(org_id, docket.now, _EXPIRED_AT_ONCE),
+    )
+    holds = docket.holds(action_id for (action_id,) in expired)
     docket.load_agents(hold.agent_id for hold in holds)
     expire(docket, sorted(holds, key=lambda hold: hold.action_id))
+    return tx.full or len(expired) == _EXPIRED_AT_ONCE
 
 
 def _decide(

@@ -12,7 +12,7 @@ from vigil.ledger.store import Head, lock
 from vigil.orgs.keys import Key
 
 _LONGEST_KEY = 255
-FORGOTTEN_AT_ONCE = 2000
+_FORGOTTEN_AT_ONCE = 2000
 
 _RECALL = Bulk(
     "slot bytea",
@@ -72,17 +72,20 @@ class Memory:
         )
 
 
-def expired_answers(tx: Tx) -> dict[int, list[tuple[bytes]]]:
-    found: dict[int, list[tuple[bytes]]] = {}
-    for org_id, slot in tx.all(
-        "SELECT org_id, slot FROM remembered_answers WHERE expires_at <= ? LIMIT ?",
+def orgs_with_expired_answers(tx: Tx) -> list[tuple[int]]:
+    return tx.all(
+        "SELECT id FROM orgs WHERE "
+        "(SELECT min(expires_at) FROM remembered_answers WHERE org_id = orgs.id) <= ?",
         tx.now,
-        FORGOTTEN_AT_ONCE,
-    ):
-        found.setdefault(org_id, []).append((slot,))
-    return found
+    )
 
 
-def forget_answers(tx: Tx, org_id: int, slots: list[tuple[bytes]]) -> None:
+def forget_expired_answers(tx: Tx, org_id: int) -> bool:
+    """True if more may be left."""
     lock(tx, org_id)
+    slots = tx.all(
+        "SELECT slot FROM remembered_answers WHERE org_id = ? AND expires_at <= ? LIMIT ?",
+        *(org_id, tx.now, _FORGOTTEN_AT_ONCE),
+    )
     tx.bulk(_FORGET, slots, tx.now)
+    return len(slots) == _FORGOTTEN_AT_ONCE

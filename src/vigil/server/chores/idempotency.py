@@ -3,9 +3,6 @@ from vigil.server.chores import chore
 from vigil.server.services import Services
 
 
-@chore(every=1)
-async def forget_expired_answers(services: Services) -> bool:
-    expired = await services.db.read(idempotency.expired_answers)
-    for org_id, slots in expired.items():
-        await services.db.write(idempotency.forget_answers, org_id, slots)
-    return sum(map(len, expired.values())) == idempotency.FORGOTTEN_AT_ONCE
+@chore(every=1, for_each=idempotency.orgs_with_expired_answers)
+async def forget_expired_answers(services: Services, org_id: int) -> bool:
+    return await services.db.write(idempotency.forget_expired_answers, org_id)
