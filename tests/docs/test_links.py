@@ -3,7 +3,11 @@ from urllib.parse import unquote, urlsplit
 
 import pytest
 
-from tests.support.manual import PAGES, page_id, tokens
+from tests.support.manual import PAGES, REPOSITORY, page_id, tokens
+
+OTHER_PAGES = [
+    REPOSITORY / name for name in ("CHANGELOG.md", "CONTRIBUTING.md", "benchmarks/README.md")
+]
 
 
 def links(page):
@@ -35,7 +39,7 @@ def is_broken(page, link):
     return target.suffix == ".md" and unquote(parts.fragment) not in {"", *anchors(target)}
 
 
-@pytest.mark.parametrize("page", PAGES, ids=page_id)
+@pytest.mark.parametrize("page", PAGES + OTHER_PAGES, ids=page_id)
 def test_links_lead_to_files_and_headings_that_exist(page):
     assert [link for link in links(page) if is_broken(page, link)] == []
 
