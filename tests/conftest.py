@@ -85,7 +85,7 @@ def start_vigil(settings):
         server.stop()
     for background in (server.server.background for server in started):
         if not background.cancelled():
-            background.result()  # a fault in the dispatcher or a chore fails the test
+            background.result()  # a fault in the dispatcher or a job fails the test
 
 
 @pytest.fixture

@@ -12,8 +12,8 @@ _Line = tuple[int, str, tuple[tuple[str, object], ...]]
 class RepeatLog:
     """Writes a line at once. Its repeats in the next few seconds become one line, with a count."""
 
-    def __init__(self, logger: logging.Logger) -> None:
-        self._logger = logger
+    def __init__(self, logger_name: str) -> None:
+        self._logger = logging.getLogger(logger_name)
         self._repeats: dict[_Line, int] = {}
 
     def write(self, level: int, message: str, fields: Mapping[str, object]) -> None:

@@ -5,10 +5,10 @@ from unittest.mock import patch
 
 from vigil.db.sqlite import SqliteConnection
 from vigil.errors import Unavailable
-from vigil.gate.decide import Decision
-from vigil.gate.docket import Docket
-from vigil.gate.gate import Gate
-from vigil.gate.hold import Hold
+from vigil.gate.decisions.commit import Decision
+from vigil.gate.decisions.gate import Gate
+from vigil.gate.records.hold import Hold
+from vigil.gate.records.unit_of_work import UnitOfWork
 from vigil.server import server
 from vigil.webhooks.queue import Intake
 from vigil.webhooks.sender import Sender
@@ -62,7 +62,7 @@ def keeps_a_used_release():
 
 @named
 def keeps_releases_through_a_collapse():
-    patch.object(Docket, "holds_that_could_run", lambda *_: []).start()
+    patch.object(UnitOfWork, "holds_that_could_run", lambda *_: []).start()
 
 
 @named

@@ -15,7 +15,7 @@ from importlib import import_module
 
 from tests.faults.breaks import BREAKS
 from vigil.cli import main
-from vigil.server.api import api_routes
+from vigil.server.routes import api_routes
 
 
 def serve_requests(requests):

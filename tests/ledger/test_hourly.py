@@ -5,7 +5,7 @@ import json
 import pytest
 
 from vigil.ledger import checkpoint
-from vigil.server.chores.witness import send_checkpoints
+from vigil.server.jobs.checkpoints import send_checkpoints
 from vigil.times import DAY
 from vigil.webhooks import witness
 
@@ -13,7 +13,7 @@ EVENT = "ledger.checkpoint"
 
 
 def sent(vigil):
-    """How many there have been, once the chore has had its turn."""
+    """How many there have been, once the job has had its turn."""
     vigil.call(send_checkpoints.step, vigil.services)
     return len(vigil.items(f"/events?event={EVENT}"))
 

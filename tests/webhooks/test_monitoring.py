@@ -48,7 +48,7 @@ def test_metrics_show_events_attempts_backlog_holds_and_decisions(vigil, receive
 
 def test_a_server_that_nobody_scrapes_does_not_load_the_prometheus_client():
     script = (
-        "import sys, vigil.server.server, vigil.server.api as api; api.api_routes(); "
+        "import sys, vigil.server.server, vigil.server.routes as r; r.api_routes(); "
         "print('vigil.server.routes.metrics' in sys.modules, 'prometheus_client' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", script]).split() == [b"True", b"False"]

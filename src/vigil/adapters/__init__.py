@@ -1,1 +1,1 @@
-"""Puts agent frameworks behind the gate."""
+"""Puts agent frameworks behind the gate. It may import `client`, but no server code."""

@@ -1,1 +1,1 @@
-"""What whoever has the machine can do to the database directly."""
+"""Works on the database directly, to back up or repair it. It may import `gate` and below."""

@@ -6,16 +6,13 @@ What only grants more is left behind: a new key or webhook, a release, the end o
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from vigil.admin.replaced import MarkedAgent, Replaced, ReplacedOrg, ReviewedHold
+from vigil.admin.replaced import Replaced, ReplacedOrg, ReviewedHold, ScoredAgent
 from vigil.db.sealing import Sealer
 from vigil.db.tx import Tx
-from vigil.gate.arguments import erase_decided, seal_arguments
-from vigil.gate.docket import Docket
-from vigil.gate.policies import current_digest
-from vigil.gate.policy import Verdict, arguments_text
-from vigil.gate.record import record_decision
-from vigil.gate.reviews import shut_down
-from vigil.gate.score import Score
+from vigil.gate.agents.collapse import order_collapse
+from vigil.gate.records.arguments import erase_decided
+from vigil.gate.records.score import Score
+from vigil.gate.records.unit_of_work import UnitOfWork
 from vigil.ledger.store import Head
 from vigil.orgs.orgs import OPERATOR
 from vigil.times import format_time
@@ -51,13 +48,13 @@ def carry_master_key(tx: Tx, replaced: Replaced) -> bool:
 
 def carry_over(head: Head, org: ReplacedOrg, *, secrets_open: bool) -> CarriedOver:
     """`secrets_open` says that what the replaced database sealed can be opened here."""
-    carried, docket = CarriedOver(), Docket(head)
+    carried, work = CarriedOver(), UnitOfWork(head)
     _keys(head, org, carried)
     _policy(head, org, carried)
     _webhooks(head, org, carried, secrets_open)
-    _holds(docket, org.holds, carried)  # before a collapse rejects those that are still open
-    _agents(docket, org.agents, carried)
-    docket.save()
+    _holds(work, org.holds, carried)  # before a collapse rejects those that are still open
+    _agents(work, org.agents, carried)
+    work.save()
     if kinds := carried.by_kind():
         head.record_change("restore.carried_over", {"by": OPERATOR, **kinds})
     return carried
@@ -121,10 +118,10 @@ def _webhooks(head: Head, org: ReplacedOrg, carried: CarriedOver, secrets_open: 
             carried.deactivated_webhooks.append(webhook.id)
 
 
-def _holds(docket: Docket, reviewed: list[ReviewedHold], carried: CarriedOver) -> None:
+def _holds(work: UnitOfWork, reviewed: list[ReviewedHold], carried: CarriedOver) -> None:
     """No event is sent: subscribers heard of each review when it was made."""
     later_by_id = {hold.action_id: hold for hold in reviewed}
-    for hold in sorted(docket.holds(later_by_id), key=lambda hold: hold.action_id):
+    for hold in sorted(work.holds(later_by_id), key=lambda hold: hold.action_id):
         later = later_by_id[hold.action_id]
         if hold.is_open and later.review not in ("pending", hold.review):
             hold.review, hold.expires_at = later.review, later.expires_at
@@ -132,41 +129,37 @@ def _holds(docket: Docket, reviewed: list[ReviewedHold], carried: CarriedOver) -
             hold.escalated_by, hold.escalation_note = later.escalated_by, later.escalation_note
             hold.note = later.note
             if not hold.is_open:
-                agent = docket.agent(hold.agent_id)
+                agent = work.agent(hold.agent_id)
                 agent.open_holds -= 1
-                docket.changed(agent)
-                erase_decided(docket.tx, docket.head.org_id, [hold.action_id])
+                work.changed(agent)
+                erase_decided(work.tx, work.head.org_id, [hold.action_id])
             if hold.review == "rejected":
                 carried.rejected_holds.append(hold.action_id)
             elif hold.review == "escalated":
                 carried.escalated_holds.append(hold.action_id)
             elif later.used_at is None:
-                hold.end(docket.now)
+                hold.end(work.now)
                 carried.voided_releases.append(hold.action_id)
         if hold.review == "released" and later.used_at is not None:
             hold.use(later.used_at)
             carried.used_releases.append(hold.action_id)
-        docket.changed(hold)
+        work.changed(hold)
 
 
-def _agents(docket: Docket, marked: list[MarkedAgent], carried: CarriedOver) -> None:
-    docket.load_agents(later.id for later in marked)
-    for later in marked:
-        agent = docket.agent(later.id)
+def _agents(work: UnitOfWork, scored: list[ScoredAgent], carried: CarriedOver) -> None:
+    work.load_agents(later.id for later in scored)
+    for later in scored:
+        agent = work.agent(later.id)
         agent.first_action_id = agent.first_action_id or later.first_action_id
         score = Score(alerts=later.alerts, rejections=later.rejections, at=later.scored_at)
-        if score.bii(docket.now) < agent.score.bii(docket.now):  # rules can read the score
+        if score.bii(work.now) < agent.score.bii(work.now):  # rules can read the score
             agent.score = score
             carried.lowered_scores.append(agent.id)
-            docket.changed(agent)
+            work.changed(agent)
         if later.collapsed_at is not None and agent.collapsed_at is None:
             reason = f"Collapsed at {format_time(later.collapsed_at)}, after the restored backup."
-            arguments = seal_arguments(docket.tx.sealer, arguments_text({}, {}))
-            verdict = Verdict("collapse", None, reason)
-            digest = docket.head.cached(current_digest)
-            record_decision(docket, agent, OPERATOR, "vigil:collapse", arguments, verdict, digest)
-            shut_down(docket, agent)
+            order_collapse(work, agent, OPERATOR, reason)
             carried.collapsed_agents.append(agent.id)
         if later.collapses > agent.collapses:  # a collapse also ends remembered permissions
             agent.collapses = later.collapses
-            docket.changed(agent)
+            work.changed(agent)

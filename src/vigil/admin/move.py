@@ -3,7 +3,7 @@
 Two live copies would each allow the same release. So the move is three commits, and whichever
 of them or of their answers is lost, at most one copy can be served:
 
-1. PostgreSQL gets the rows, marked as unfinished. SQLite can still be served.
+1. PostgreSQL gets the rows, scored as unfinished. SQLite can still be served.
 2. SQLite is retired. Both marks name the same random copy, and neither database can be served.
 3. PostgreSQL's mark is taken off.
 """

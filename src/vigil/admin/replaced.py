@@ -12,7 +12,7 @@ from vigil.db.engine import Connection, Engine
 from vigil.db.sealing import Keyring, unwrap_keyring
 from vigil.db.tx import Tx
 from vigil.errors import Invalid
-from vigil.gate.hold import Review
+from vigil.gate.records.hold import Review
 
 T = TypeVar("T")
 
@@ -32,7 +32,7 @@ class RevokedKey:
 
 
 @dataclass
-class MarkedAgent:
+class ScoredAgent:
     id: str
     first_action_id: int
     alerts: float
@@ -75,7 +75,7 @@ class StoredWebhook:
 class ReplacedOrg:
     counters: Counters
     revoked_keys: list[RevokedKey]
-    agents: list[MarkedAgent]
+    agents: list[ScoredAgent]
     holds: list[ReviewedHold]  # of those that could still run in the backup
     policy: PolicyInForce | None
     webhooks: list[StoredWebhook]
@@ -126,7 +126,7 @@ def _read_org(connection: Connection, backup: Tx, org_id: int) -> ReplacedOrg:
         counters=read(Counters, "heads")[0],
         revoked_keys=read(RevokedKey, "api_keys", "AND revoked_at IS NOT NULL ORDER BY id"),
         agents=read(
-            MarkedAgent,
+            ScoredAgent,
             "agents",
             "AND alerts + rejections + collapses > 0 ORDER BY first_action_id",
         ),

@@ -27,7 +27,7 @@ from vigil.db.sqlite import Sqlite
 from vigil.db.store import master_keys, open_store
 from vigil.db.tx import Tx
 from vigil.errors import Conflict, Invalid, Refusal
-from vigil.gate.reviews import void_releases
+from vigil.gate.reviews.expiry import void_releases
 from vigil.ledger.reading import get_entry
 from vigil.ledger.store import Head, lock, new_origin
 from vigil.orgs.orgs import OPERATOR, org_ids, org_slug

@@ -1,4 +1,4 @@
-"""The `vigil` command."""
+"""The `vigil` command. It may import any package, and does so late in order to start quickly."""
 
 import gc
 import sys

@@ -1,4 +1,4 @@
-"""Clients of a VIGIL server. An agent asks `Gate` or `AsyncGate` before each tool call."""
+"""The `Gate` that an agent asks before each tool call, and the `Api`. It imports no server code."""
 
 from typing import TYPE_CHECKING
 

@@ -1,1 +1,1 @@
-"""Transactions, the two engines, migrations and encryption at rest."""
+"""Transactions, the two engines, migrations and encryption. It imports no other package."""

@@ -1,6 +1,7 @@
 """What SQLite and PostgreSQL each provide. SQL is written once, with `?` placeholders."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from operator import attrgetter
 from typing import Any, Protocol
 
 from vigil.errors import Unavailable
@@ -33,11 +34,23 @@ class Bulk:
         self.sql = sql
         self.returns_rows = sql.startswith("SELECT") or "RETURNING" in sql
 
+    def rows_of(self, org_id: int, records: Iterable[object]) -> list[Params]:
+        """The first column is the org's id, and each other is the attribute of the same name."""
+        _, *names = self.types
+        return [(org_id, *attrgetter(*names)(record)) for record in records]
+
 
 def insert_into(table: str, columns: str, on_conflict: str = "") -> Bulk:
     bulk = Bulk(columns, "")
     bulk.sql = f"INSERT INTO {table} ({bulk.names}) {WHOLE_BATCH} {on_conflict}"
     return bulk
+
+
+def upsert_into(table: str, columns: str, *, key: str) -> Bulk:
+    """Inserts each row, or replaces the one that has the same `key` columns."""
+    others = [name for name in Bulk(columns, "").types if name not in key.split(", ")]
+    changes = ", ".join(f"{name} = excluded.{name}" for name in others)
+    return insert_into(table, columns, f"ON CONFLICT ({key}) DO UPDATE SET {changes}")
 
 
 class Connection(Protocol):

@@ -49,7 +49,7 @@ class Writer:
         self._in_process = store.engine.in_process
         self._announce = announce
         self._loop = asyncio.get_running_loop()
-        self._log = RepeatLog(log)
+        self._log = RepeatLog(log.name)
         self._urgent: deque[Job] = deque()
         self._grouped: deque[Job] = deque()
         self._alone: deque[Job] = deque()

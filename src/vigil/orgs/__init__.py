@@ -1,1 +1,1 @@
-"""Orgs and their API keys."""
+"""Orgs, their API keys and their idempotency keys. It may import `ledger` and `db`."""

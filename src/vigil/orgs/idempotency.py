@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import Struct
 
-from vigil.db.engine import Bulk, insert_into
+from vigil.db.engine import Bulk, upsert_into
 from vigil.db.sealing import Sealer
 from vigil.db.tx import Tx
 from vigil.errors import Conflict, Invalid
@@ -19,11 +19,10 @@ _RECALL = Bulk(
     "SELECT slot, request_hash, answer, expires_at FROM remembered_answers "
     "WHERE slot IN (SELECT slot FROM batch)",
 )
-_REMEMBER = insert_into(
+_REMEMBER = upsert_into(
     "remembered_answers",
     "slot bytea, request_hash bytea, answer bytea, org_id bigint, expires_at bigint",
-    "ON CONFLICT (slot) DO UPDATE SET request_hash = excluded.request_hash, "
-    "answer = excluded.answer, expires_at = excluded.expires_at",
+    key="slot",
 )
 _FORGET = Bulk(
     "slot bytea",

@@ -10,11 +10,10 @@ from aiohttp import web
 
 from vigil.errors import Invalid, NotFound, Refusal, TooManyRequests, Unavailable
 from vigil.jsontext import parse, shape
-from vigil.server import routes
-from vigil.server.auth import NOBODY, Authenticator
-from vigil.server.discovery import declared_in
-from vigil.server.door import Admission
+from vigil.server.door.admission import Admission
+from vigil.server.door.auth import NOBODY, Authenticator
 from vigil.server.replies import error_reply, fault_reply, refusal_reply, reply
+from vigil.server.routes import api_routes
 from vigil.server.routing import Context, Route
 from vigil.server.services import Services
 
@@ -22,10 +21,6 @@ AnyRoute = Route[..., Any]
 Handler = Callable[[web.Request], Awaitable[web.Response]]
 
 _LARGEST_ID = 2**63 - 1
-
-
-def api_routes() -> list[AnyRoute]:
-    return declared_in(routes, Route)
 
 
 def add_api(app: web.Application, services: Services) -> None:

@@ -2,16 +2,15 @@
 
 import pkgutil
 from importlib import import_module
-from types import ModuleType
 from typing import TypeVar
 
 T = TypeVar("T")
 
 
-def declared_in(package: ModuleType, kind: type[T]) -> list[T]:
+def declared_in(package: str, kind: type[T]) -> list[T]:
     found = (
         value
-        for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}.")
+        for module in pkgutil.iter_modules(import_module(package).__path__, f"{package}.")
         for value in vars(import_module(module.name)).values()
         if isinstance(value, kind)
     )

@@ -23,7 +23,7 @@ from typing import (
 from aiohttp import web
 
 from vigil.orgs.keys import Key, Scope
-from vigil.server.door import Admission
+from vigil.server.door.admission import Admission
 from vigil.server.services import Services
 
 P = ParamSpec("P")

@@ -14,17 +14,16 @@ from vigil.db.database import Database
 from vigil.db.sqlite import Sqlite
 from vigil.db.store import choose_engine, open_store
 from vigil.errors import Conflict
-from vigil.gate.failover import void_releases_after_failovers
-from vigil.gate.gate import Gate
+from vigil.gate.decisions.gate import Gate
+from vigil.gate.reviews.failover import void_releases_after_failovers
 from vigil.orgs.orgs import create_first_org
-from vigil.server import chores
+from vigil.server import jobs
 from vigil.server.api import add_api
-from vigil.server.connections import Connection
 from vigil.server.console import add_console
 from vigil.server.discovery import declared_in
-from vigil.server.door import Door
+from vigil.server.door.admission import Door
+from vigil.server.door.connections import Connection
 from vigil.server.logs import AttemptLog
-from vigil.server.metrics import Meters
 from vigil.server.services import Services
 from vigil.server.settings import Settings
 from vigil.times import SECOND, Clock
@@ -81,7 +80,7 @@ async def running_server(
         door = Door(settings.key_storage, clock)
         services = Services(settings, public_url, clock, door, db, gate, sender, dispatcher)
         attempt_log = AttemptLog(len(settings.retry_schedule) + 1)
-        dispatcher.observers += [services.extras[Meters].observe, attempt_log.observe]
+        dispatcher.observers += [services.meters.observe, attempt_log.observe]
         runner = _runner(services)
         with store.direct(write=True) as tx:
             first_key = create_first_org(tx, settings.org, settings.admin_key)
@@ -136,8 +135,8 @@ async def _work(services: Services) -> None:
     try:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(services.dispatcher.run())
-            for chore in declared_in(chores, chores.Chore):
-                tasks.create_task(chore.run(services))
+            for job in declared_in(jobs.__name__, jobs.Job):
+                tasks.create_task(job.run(services))
     finally:
         services.running = False
 

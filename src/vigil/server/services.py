@@ -1,11 +1,12 @@
-"""The running parts of a server, as routes and chores see them."""
+"""The running parts of a server, as routes and jobs see them."""
 
 from dataclasses import dataclass, field
 
 from vigil.db.database import Database
-from vigil.db.tx import Registry
-from vigil.gate.gate import Gate
-from vigil.server.door import Door
+from vigil.gate.decisions.gate import Gate
+from vigil.repeats import RepeatLog
+from vigil.server.door.admission import Door
+from vigil.server.metrics import Meters
 from vigil.server.settings import Settings
 from vigil.times import Clock
 from vigil.webhooks.dispatcher import Dispatcher
@@ -22,5 +23,6 @@ class Services:
     gate: Gate
     sender: Sender
     dispatcher: Dispatcher
-    extras: Registry = field(default_factory=Registry)  # state that one feature keeps to itself
+    meters: Meters = field(default_factory=Meters)
+    outage_log: RepeatLog = field(default_factory=lambda: RepeatLog("vigil.server"))
     running: bool = False

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from vigil.server.shares import DEFAULT_STORAGE
+from vigil.server.door.shares import DEFAULT_STORAGE
 from vigil.times import SECOND
 from vigil.webhooks.addresses import Network
 from vigil.webhooks.schedule import DEFAULT_SCHEDULE, parse_schedule

@@ -1,1 +1,1 @@
-"""One module a command, named after it, with a `command` attribute."""
+"""Each module is the command of the same name, and has a `command` attribute."""

@@ -35,7 +35,7 @@ def command() -> None:
 @command.command("list")
 @click.option(
     "--state",
-    type=OneOf("vigil.gate.hold:Review", "open"),
+    type=OneOf("vigil.gate.records.hold:Review", "open"),
     default="open",
     show_default=True,
     help="Open is pending or escalated.",

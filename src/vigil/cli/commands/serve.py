@@ -1,10 +1,8 @@
-import os
 import re
 import shlex
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Any
@@ -120,7 +118,6 @@ def command(
     Example:
       vigil serve --org acme --allow-network 10.20.0.0/16
     """
-    _import_aiohttp_without_certificates()
     from vigil.server import process
     from vigil.server.logs import configure_logging
     from vigil.server.server import Server
@@ -164,16 +161,6 @@ def command(
     configure_logging()
     if not process.run(settings, announce):
         raise SystemExit(1)
-
-
-def _import_aiohttp_without_certificates() -> None:
-    """It would load 2 MB of them for its client, which a server never uses."""
-    given = os.environ.get("SSL_CERT_FILE")
-    os.environ["SSL_CERT_FILE"] = os.devnull
-    import_module("aiohttp")
-    del os.environ["SSL_CERT_FILE"]
-    if given is not None:
-        os.environ["SSL_CERT_FILE"] = given
 
 
 def _host(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The pages that people use. They call the API's own routes, so the same scopes and rules hold."""
+"""The pages that people use. They may import `routes`, whose scopes and rules then hold."""
 
 from functools import partial
 
@@ -8,7 +8,7 @@ from vigil.errors import NotFound
 from vigil.server.console import views
 from vigil.server.console.serving import serve
 from vigil.server.console.sessions import sign_in_link
-from vigil.server.console.visit import HOME, Outcome, Redirect, View, Visit
+from vigil.server.console.visit import HOME, Redirect, Reply, View, Visit
 from vigil.server.discovery import declared_in
 from vigil.server.services import Services
 
@@ -16,7 +16,7 @@ __all__ = ["add_console", "console_views", "sign_in_link"]
 
 
 def console_views() -> list[View]:
-    return declared_in(views, View)
+    return declared_in(views.__name__, View)
 
 
 def add_console(app: web.Application, services: Services) -> None:
@@ -29,11 +29,11 @@ def add_console(app: web.Application, services: Services) -> None:
         app.router.add_route(view.method, view.path, handler, name=view.handler.__name__)
 
 
-async def _go_home(visit: Visit) -> Outcome:
+async def _go_home(visit: Visit) -> Reply:
     return Redirect(HOME)
 
 
-async def _no_such_page(visit: Visit) -> Outcome:
+async def _no_such_page(visit: Visit) -> Reply:
     if visit.request.path == f"{HOME}/":
         return Redirect(HOME)
     raise NotFound("the console has no such page")

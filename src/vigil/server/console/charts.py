@@ -4,8 +4,8 @@ import math
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from vigil.gate.agents import AgentDetail
-from vigil.gate.score import Score
+from vigil.gate.agents.views import AgentDetail
+from vigil.gate.records.score import Score
 from vigil.server.console.rendering import instant
 from vigil.times import DAY, MINUTE, SECOND
 from vigil.webhooks.views import Period, WebhookStats
@@ -61,23 +61,23 @@ def results_chart(stats: WebhookStats, now: int) -> ResultsChart:
 
 def score_chart(agent: AgentDetail, now: int) -> ScoreChart:
     """The dots are recorded scores; between them, the line recovers as the score does."""
-    marks = agent.entries[::-1]
-    times = [min(now, instant(mark.created_at)) for mark in marks]
+    changes = agent.entries[::-1]
+    times = [min(now, instant(change.created_at)) for change in changes]
     start = now - max(10 * MINUTE, (now - min(times, default=now)) * 21 // 20)
 
     def place(time: int, bii: float) -> tuple[float, float]:
         return round(100 * (time - start) / (now - start), 2), round(100 - 100 * bii, 2)
 
     score, dots = Score(), []
-    points = [] if marks else [place(start, agent.bii)]
-    for mark, time, until in zip(marks, times, [*times[1:], now], strict=False):
+    points = [] if changes else [place(start, agent.bii)]
+    for change, time, until in zip(changes, times, [*times[1:], now], strict=False):
         before = score
-        score = _after(score, mark.kind, time)
+        score = _after(score, change.kind, time)
         # Not zero where the list lacks older entries that still count.
-        error = mark.bii - score.bii(time)
+        error = change.bii - score.bii(time)
         if not points and not error:
             points += [place(start, before.bii(time)), place(time, before.bii(time))]
-        dots.append(Dot(*place(time, mark.bii), mark.kind))
+        dots.append(Dot(*place(time, change.bii), change.kind))
         for moment in [*range(time, until, (now - start) // _CURVE_POINTS), until]:
             points.append(place(moment, min(1, max(0, score.bii(moment) + error))))
     points.append(place(now, agent.bii))

@@ -8,7 +8,6 @@ from urllib.parse import parse_qsl
 from aiohttp import web
 
 from vigil.errors import Forbidden, Invalid, Refusal, Unauthorized
-from vigil.server.auth import NOBODY
 from vigil.server.console import cookies
 from vigil.server.console.rendering import render
 from vigil.server.console.sessions import csrf_token, key_of_session
@@ -16,13 +15,14 @@ from vigil.server.console.visit import (
     SIGN_IN,
     Html,
     Notice,
-    Outcome,
     Redirect,
+    Reply,
     View,
     Visit,
     address,
 )
-from vigil.server.door import Admission
+from vigil.server.door.admission import Admission
+from vigil.server.door.auth import NOBODY
 from vigil.server.services import Services
 
 log = logging.getLogger("vigil.console")
@@ -89,12 +89,12 @@ async def _run(view: View, visit: Visit) -> web.Response:
 
 
 async def _show(view: View, visit: Visit) -> web.Response:
-    outcome = await view.handler(visit)
+    reply = await view.handler(visit)
     is_refresh = "Vigil-Refresh" in visit.request.headers
     if view.public or is_refresh or not cookies.get_cookie(visit, cookies.NOTICE):
-        return await _respond(visit, outcome)
+        return await _respond(visit, reply)
     visit.notice = cookies.received_notice(visit)
-    response = await _respond(visit, outcome)
+    response = await _respond(visit, reply)
     cookies.drop_cookie(visit, response, cookies.NOTICE)
     return response
 
@@ -136,16 +136,16 @@ def _way_back(view: View, request: web.Request) -> str:
     return str(resource.url_for(**request.match_info).with_query(request.query))
 
 
-async def _respond(visit: Visit, outcome: Outcome, status: int = 200) -> web.Response:
-    if isinstance(outcome, Html):
-        body = await asyncio.to_thread(render, visit, outcome)
+async def _respond(visit: Visit, reply: Reply, status: int = 200) -> web.Response:
+    if isinstance(reply, Html):
+        body = await asyncio.to_thread(render, visit, reply)
         return web.Response(status=status, body=body, content_type="text/html", charset="utf-8")
-    if isinstance(outcome, Redirect):
-        response = web.Response(status=303, headers={"Location": outcome.location})
-        if outcome.notice:
-            cookies.send_notice(visit, response, outcome.notice)
+    if isinstance(reply, Redirect):
+        response = web.Response(status=303, headers={"Location": reply.location})
+        if reply.notice:
+            cookies.send_notice(visit, response, reply.notice)
         return response
-    return outcome
+    return reply
 
 
 async def _error_page(visit: Visit, refusal: Refusal) -> web.Response:

@@ -61,8 +61,8 @@ class Redirect:
     notice: Notice | None = None
 
 
-Outcome = Html | Redirect | web.Response
-Handler = Callable[[Visit], Awaitable[Outcome]]
+Reply = Html | Redirect | web.Response
+Handler = Callable[[Visit], Awaitable[Reply]]
 
 
 @dataclass(eq=False)

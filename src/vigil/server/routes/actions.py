@@ -1,13 +1,13 @@
 import time
 from typing import Annotated
 
-from vigil.gate import actions, reviews
-from vigil.gate.actions import ActionQuery, ActionView
-from vigil.gate.decide import Decision
-from vigil.gate.new_action import NewAction
-from vigil.gate.reviews import NewReview
+from vigil.gate.decisions.commit import Decision
+from vigil.gate.decisions.new_action import NewAction
+from vigil.gate.records import actions
+from vigil.gate.records.actions import ActionQuery, ActionView
+from vigil.gate.reviews import outcomes
+from vigil.gate.reviews.outcomes import NewReview
 from vigil.pages import Page
-from vigil.server.metrics import Meters
 from vigil.server.routing import Context, route
 
 
@@ -18,7 +18,7 @@ async def submit_action(ctx: Context, body: Annotated[bytes, NewAction]) -> Deci
     started = time.monotonic()
     decision = await ctx.services.gate.submit(ctx.admission, body, idempotency_key)
     if not ctx.admission.is_waiting:  # A reviewer's time is not the gate's.
-        ctx.services.extras[Meters].decisions[ctx.key.org_id].add(time.monotonic() - started)
+        ctx.services.meters.decisions[ctx.key.org_id].add(time.monotonic() - started)
     return decision
 
 
@@ -39,4 +39,4 @@ async def review_action(ctx: Context, action_id: int, body: NewReview) -> Action
     """Releases, rejects or escalates a hold."""
     db = ctx.services.db
     write = db.write_urgent if body.outcome == "rejected" else db.write
-    return await write(reviews.review, ctx.key, action_id, body)
+    return await write(outcomes.review, ctx.key, action_id, body)

@@ -1,4 +1,4 @@
-from vigil.server.metrics import CONTENT_TYPE, Meters, exposition, overload_exposition
+from vigil.server.metrics import CONTENT_TYPE, exposition, overload_exposition
 from vigil.server.routing import Context, Text, route
 
 
@@ -6,6 +6,6 @@ from vigil.server.routing import Context, Text, route
 async def metrics(ctx: Context) -> Text:
     """Shows the process and the caller's org to Prometheus."""
     services, org = ctx.services, (ctx.key.org_id, ctx.key.org)
-    text = await services.db.read(exposition, services.extras[Meters], *org)
+    text = await services.db.read(exposition, services.meters, *org)
     text += overload_exposition(services.door.throttled, services.db.nearly_full, *org)
     return Text(text, CONTENT_TYPE)

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from msgspec import Raw
 
 from vigil.jsontext import encode
+from vigil.server.routes import api_routes
 from vigil.server.routing import Context, route
 
 
@@ -16,7 +17,6 @@ async def get_openapi(ctx: Context) -> Annotated[Raw, dict[str, Any]]:
 
 @cache
 def _document() -> Raw:
-    from vigil.server.api import api_routes
-    from vigil.server.openapi import describe
+    from vigil.server.openapi.document import describe
 
     return Raw(encode(describe(api_routes())))

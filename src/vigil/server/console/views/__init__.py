@@ -1,1 +1,1 @@
-"""One module a feature. Every `View` in them is served."""
+"""The pages of one feature are in each module here. Every `View` in them is served."""

@@ -1,15 +1,15 @@
 from msgspec import Struct
 
 from vigil.fields import Name
-from vigil.gate.agents import AgentNote
+from vigil.gate.agents.collapse import AgentNote
 from vigil.jsontext import shape
 from vigil.pages import PageQuery
 from vigil.server.console.charts import score_chart
 from vigil.server.console.visit import (
     Html,
     Notice,
-    Outcome,
     Redirect,
+    Reply,
     Visit,
     address,
     change,
@@ -23,25 +23,25 @@ class AgentQuery(Struct):
 
 
 @page("/console/agents")
-async def agents_page(visit: Visit) -> Outcome:
+async def agents_page(visit: Visit) -> Reply:
     return Html("agents.html", agents=await list_agents(visit, visit.query(PageQuery)))
 
 
 @page("/console/agent")
-async def agent_page(visit: Visit) -> Outcome:
+async def agent_page(visit: Visit) -> Reply:
     agent = await get_agent(visit, visit.query(AgentQuery).id)
     return Html("agent.html", agent=agent, chart=score_chart(agent, visit.services.clock.now()))
 
 
 @change("/console/agent/collapse", agent_page)
-async def collapse(visit: Visit) -> Outcome:
+async def collapse(visit: Visit) -> Reply:
     agent = await collapse_agent(visit, visit.query(AgentQuery).id, _note(visit))
     notice = Notice("Collapsed. Every call from this agent is refused until it is restored.")
     return Redirect(address("/console/agent", id=agent.agent_id), notice)
 
 
 @change("/console/agent/restore", agent_page)
-async def restore(visit: Visit) -> Outcome:
+async def restore(visit: Visit) -> Reply:
     agent = await restore_agent(visit, visit.query(AgentQuery).id, _note(visit))
     notice = Notice("Restored, with a clean score.")
     return Redirect(address("/console/agent", id=agent.agent_id), notice)

@@ -3,7 +3,7 @@ import msgspec
 from vigil.ledger import checkpoint
 from vigil.ledger.reading import EntryQuery
 from vigil.pages import Page
-from vigil.server.console.visit import ID, Html, Outcome, Visit, page
+from vigil.server.console.visit import ID, Html, Reply, Visit, page
 from vigil.server.routes.ledger import get_checkpoint, get_entry, get_ledger_key, list_entries
 
 
@@ -28,7 +28,7 @@ _summary = msgspec.json.Decoder(Summary).decode
 
 
 @page("/console/ledger")
-async def ledger_page(visit: Visit) -> Outcome:
+async def ledger_page(visit: Visit) -> Reply:
     found = await list_entries(visit, visit.query(EntryQuery))
     note = (await get_checkpoint(visit)).text
     return Html(
@@ -41,6 +41,6 @@ async def ledger_page(visit: Visit) -> Outcome:
 
 
 @page(f"/console/ledger/{ID}")
-async def entry_page(visit: Visit) -> Outcome:
+async def entry_page(visit: Visit) -> Reply:
     text = (await get_entry(visit, visit.id)).entry
     return Html("entry.html", entry=_summary(text), json=text.encode())

@@ -7,13 +7,13 @@ from aiohttp import web
 from msgspec.structs import replace as changed
 
 from vigil.errors import NotFound
-from vigil.gate.actions import ActionQuery, ActionView
-from vigil.gate.reviews import NewReview
+from vigil.gate.records.actions import ActionQuery, ActionView
+from vigil.gate.reviews.outcomes import NewReview
 from vigil.jsontext import shape
 from vigil.pages import Page
 from vigil.server.console.rendering import indented
 from vigil.server.console.values import lay_out
-from vigil.server.console.visit import HOME, ID, Html, Outcome, Redirect, Visit, change, page
+from vigil.server.console.visit import HOME, ID, Html, Redirect, Reply, Visit, change, page
 from vigil.server.routes.actions import get_action, list_actions, review_action
 from vigil.server.routes.agents import get_agent
 from vigil.server.routes.policy import PolicyQuery, get_policy
@@ -34,7 +34,7 @@ class _Rules(msgspec.Struct):
 
 
 @page(HOME)
-async def queue(visit: Visit) -> Outcome:
+async def queue(visit: Visit) -> Reply:
     query = changed(visit.query(ActionQuery), review="open")
     holds = await _listed(visit, query)
     any_action = holds.items or (await _listed(visit, ActionQuery(limit=1))).items
@@ -42,12 +42,12 @@ async def queue(visit: Visit) -> Outcome:
 
 
 @page("/console/actions")
-async def actions_page(visit: Visit) -> Outcome:
+async def actions_page(visit: Visit) -> Reply:
     return Html("actions.html", actions=await _listed(visit, visit.query(ActionQuery)))
 
 
 @page(f"/console/actions/{ID}")
-async def action_page(visit: Visit) -> Outcome:
+async def action_page(visit: Visit) -> Reply:
     action = await get_action(visit, visit.id)
     earlier = ActionQuery(agent_id=action.agent_id, cursor=str(action.action_id), limit=_PRECEDING)
     policy = await get_policy(visit, PolicyQuery(action.policy_digest))
@@ -64,14 +64,14 @@ async def action_page(visit: Visit) -> Outcome:
 
 
 @page(f"/console/actions/{ID}/state")
-async def action_state(visit: Visit) -> Outcome:
+async def action_state(visit: Visit) -> Reply:
     """The part of an open hold's page that refreshes."""
     action = await get_action(_without_arguments(visit), visit.id)
     return Html("action_state.html", **await _state(visit, action))
 
 
 @page(f"/console/actions/{ID}/json")
-async def action_json(visit: Visit) -> Outcome:
+async def action_json(visit: Visit) -> Reply:
     """Everything, however large."""
     visit.key.require("review")
     action = await get_action(visit, visit.id)
@@ -82,9 +82,9 @@ async def action_json(visit: Visit) -> Outcome:
 
 
 @change(f"/console/actions/{ID}/review", action_page)
-async def review(visit: Visit) -> Outcome:
-    verdict = shape({"outcome": visit.text("outcome"), "note": visit.text("note")}, NewReview)
-    await review_action(visit, visit.id, verdict)
+async def review(visit: Visit) -> Reply:
+    new = shape({"outcome": visit.text("outcome"), "note": visit.text("note")}, NewReview)
+    await review_action(visit, visit.id, new)
     return Redirect(f"/console/actions/{visit.id}")
 
 

@@ -12,8 +12,8 @@ from vigil.server.console.visit import (
     SIGN_IN,
     Html,
     Notice,
-    Outcome,
     Redirect,
+    Reply,
     Visit,
     change,
     page,
@@ -23,7 +23,7 @@ _OWN_PAGE = re.compile(r"/console(/[a-z0-9-]+)*(\?[!-~]*)?")
 
 
 @page(SIGN_IN, public=True)
-async def sign_in_page(visit: Visit) -> Outcome:
+async def sign_in_page(visit: Visit) -> Reply:
     """A link only offers a button, so that a program which previews links cannot use it up."""
     db, link, invited = visit.services.db, visit.request.query.get("link"), None
     if link:
@@ -39,7 +39,7 @@ async def sign_in_page(visit: Visit) -> Outcome:
 
 
 @change(SIGN_IN, sign_in_page)
-async def sign_in(visit: Visit) -> Outcome:
+async def sign_in(visit: Visit) -> Reply:
     db, link = visit.services.db, None
     if token := visit.text("link"):
         link = sessions.read_link(visit.services, token)
@@ -57,7 +57,7 @@ async def sign_in(visit: Visit) -> Outcome:
 
 
 @change("/console/sign-out", queue)
-async def sign_out(visit: Visit) -> Outcome:
+async def sign_out(visit: Visit) -> Reply:
     await visit.services.db.write_urgent(sessions.end_session, visit.key.org_id, visit.session)
     response = web.Response(status=303, headers={"Location": SIGN_IN})
     cookies.drop_cookie(visit, response, cookies.SESSION)

@@ -2,11 +2,11 @@ from aiohttp import web
 
 from vigil.errors import NotFound
 from vigil.server.console.assets import CONTENT_TYPES, asset_address, asset_bytes
-from vigil.server.console.visit import Outcome, Visit, page
+from vigil.server.console.visit import Reply, Visit, page
 
 
 @page("/console/static/{name}", public=True)
-async def static_file(visit: Visit) -> Outcome:
+async def static_file(visit: Visit) -> Reply:
     name = visit.request.match_info["name"]
     if name not in CONTENT_TYPES:
         raise NotFound("the console has no such file")

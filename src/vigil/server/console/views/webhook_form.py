@@ -5,7 +5,7 @@ from multidict import MultiDict
 from vigil.errors import Invalid
 from vigil.jsontext import shape
 from vigil.server.console.views.webhooks import back_to
-from vigil.server.console.visit import ID, Html, Notice, Outcome, Visit, change, page
+from vigil.server.console.visit import ID, Html, Notice, Reply, Visit, change, page
 from vigil.server.routes.webhooks import change_webhook, create_webhook, get_webhook
 from vigil.webhooks.names import Format, GateEvent
 from vigil.webhooks.registry import NewWebhook, WebhookChange
@@ -15,28 +15,28 @@ _DEFAULTED = ("format", "max_concurrency")  # blank leaves these to the API
 
 
 @page("/console/webhooks/new")
-async def new_webhook_page(visit: Visit) -> Outcome:
+async def new_webhook_page(visit: Visit) -> Reply:
     visit.key.require("admin")
     defaults = MultiDict[str]([("events", name) for name in get_args(GateEvent)])
     return _form_page(visit, None, defaults)
 
 
 @change("/console/webhooks/new", new_webhook_page)
-async def create(visit: Visit) -> Outcome:
+async def create(visit: Visit) -> Reply:
     created = await create_webhook(visit, shape(_fields(visit), NewWebhook, from_text=True))
     text = "Created. Give the receiver this signing secret now: it is not shown again."
     return back_to(created.id, Notice(text, secret=created.secret))
 
 
 @page(f"/console/webhooks/{ID}/edit")
-async def edit_webhook_page(visit: Visit) -> Outcome:
+async def edit_webhook_page(visit: Visit) -> Reply:
     visit.key.require("admin")
     webhook = await get_webhook(visit, visit.id)
     return _form_page(visit, webhook, _filled_from(webhook))
 
 
 @change(f"/console/webhooks/{ID}/edit", edit_webhook_page)
-async def edit(visit: Visit) -> Outcome:
+async def edit(visit: Visit) -> Reply:
     webhook, fields = await get_webhook(visit, visit.id), _fields(visit)
     # The form never had the credentials, so a masked or blank one means "keep it".
     if fields["url"] == webhook.url:

@@ -1,0 +1,1 @@
+"""Shows, collapses and restores agents. It may import `reviews`, `records` and `policy`."""

@@ -1,0 +1,136 @@
+"""Recorded actions, as people read them. Nothing here grants anything."""
+
+from typing import Literal
+
+from msgspec import Raw, Struct
+
+from vigil.db.engine import Bulk
+from vigil.db.rows import columns_of
+from vigil.db.tx import Tx
+from vigil.errors import NotFound
+from vigil.fields import Name
+from vigil.gate.policy import Status
+from vigil.gate.records.arguments import unseal_arguments
+from vigil.gate.records.hold import Review
+from vigil.orgs.keys import ANY_AGENT, Key
+from vigil.pages import Page, PageQuery, fitting, page_of
+from vigil.times import format_optional_time
+
+_NULL = Raw(b"null")
+
+
+_SIZES = Bulk(
+    "id bigint",
+    "SELECT id, coalesce(length(arguments), 0) FROM actions "
+    "WHERE id IN (SELECT id FROM batch) AND org_id = ?",
+)
+
+
+class ActionQuery(PageQuery):
+    review: Literal[Review, "open"] | None = None  # `open` is pending or escalated
+    agent_id: Name | None = None
+
+
+class ActionView(Struct):
+    action_id: int
+    agent_id: str
+    tool: str
+    gate_status: Status
+    rule: str | None
+    reason: str
+    bii_before: float
+    bii: float
+    policy_digest: str
+    ledger_seq: int
+    created_at: str
+    review: Review | None
+    reviewer: str | None
+    note: str | None
+    reviewed_at: str | None
+    escalated_by: str | None
+    escalation_note: str | None
+    expires_at: str | None
+    used_at: str | None
+    # These three are null without the scope `review`, and once erased.
+    args: Raw
+    context: Raw
+    salt: str | None
+
+
+def _select(arguments: str) -> Bulk:
+    """Reads an `ActionView` as it is stored, with the sealed arguments in place of `args`."""
+    columns = columns_of(
+        ActionView,
+        action_id="id",
+        agent_id="actions.agent_id",
+        args=arguments,
+        context="NULL",
+        salt="NULL",
+    )
+    return Bulk(
+        "id bigint",
+        f"SELECT {columns} FROM actions "
+        "LEFT JOIN holds ON holds.org_id = actions.org_id AND action_id = id "
+        "WHERE id IN (SELECT id FROM batch) AND actions.org_id = ?",
+    )
+
+
+_READ_WITH_ARGUMENTS, _READ = _select("arguments"), _select("NULL")
+
+
+def get_action(tx: Tx, key: Key, action_id: int) -> ActionView:
+    for view in _read(tx, key, [action_id]):
+        if key.agent_id in (None, ANY_AGENT, view.agent_id):
+            return view
+    raise NotFound(f"there is no action {action_id}")
+
+
+def list_actions(tx: Tx, key: Key, query: ActionQuery) -> Page[ActionView]:
+    agent_id = query.agent_id
+    if key.agent_id not in (None, ANY_AGENT):
+        if agent_id not in (None, key.agent_id):
+            return Page([], None)
+        agent_id = key.agent_id
+    ids = _newest_ids(tx, key.org_id, agent_id, query)
+    shown = ids[: query.limit]
+    if "review" in key.grants:
+        rows = tx.bulk(_SIZES, [(action_id,) for action_id in shown], key.org_id)
+        sizes: dict[int, int] = dict(rows)
+        shown = shown[: fitting(sizes[action_id] for action_id in shown)]
+    return page_of(_read(tx, key, shown), ids, query.limit)
+
+
+def _newest_ids(tx: Tx, org_id: int, agent_id: str | None, query: ActionQuery) -> list[int]:
+    table, column = ("holds", "action_id") if query.review else ("actions", "id")
+    ids = []
+    for review in ("pending", "escalated") if query.review == "open" else (query.review,):
+        wanted = {"org_id": org_id, "agent_id": agent_id, "review": review}
+        filters = {name: value for name, value in wanted.items() if value is not None}
+        ids += tx.all(
+            f"SELECT {column} FROM {table} WHERE {' = ? AND '.join(filters)} = ? "
+            f"AND {column} < ? ORDER BY {column} DESC LIMIT ?",
+            *filters.values(),
+            query.before,
+            query.limit + 1,
+        )
+    return sorted((action_id for (action_id,) in ids), reverse=True)[: query.limit + 1]
+
+
+def _read(tx: Tx, key: Key, ids: list[int]) -> list[ActionView]:
+    statement = _READ_WITH_ARGUMENTS if "review" in key.grants else _READ
+    rows = tx.bulk(statement, [(action_id,) for action_id in ids], key.org_id)
+    views = (_decoded(tx, ActionView(*row)) for row in rows)
+    return sorted(views, key=lambda view: -view.action_id)
+
+
+def _decoded(tx: Tx, view: ActionView) -> ActionView:
+    for name in ("rule", "reason", "note", "escalation_note"):
+        if (stored := getattr(view, name)) is not None:
+            setattr(view, name, stored.decode())
+    for name in ("created_at", "reviewed_at", "expires_at", "used_at"):
+        setattr(view, name, format_optional_time(getattr(view, name)))
+    sealed, view.args, view.context = view.args, _NULL, _NULL
+    if sealed:
+        salt, args, context = unseal_arguments(tx.sealer, bytes(sealed))
+        view.args, view.context, view.salt = Raw(args), Raw(context), salt.hex()
+    return view

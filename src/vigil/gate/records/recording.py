@@ -1,0 +1,83 @@
+"""Puts a decision on the record: its action, its ledger entry, its event and the agent's score."""
+
+from typing import Any
+
+from vigil.db.engine import insert_into
+from vigil.gate.policy import Verdict
+from vigil.gate.records.agent import Agent
+from vigil.gate.records.arguments import Arguments
+from vigil.gate.records.unit_of_work import UnitOfWork
+from vigil.webhooks.events import emit
+from vigil.webhooks.names import EventName
+
+_EVENTS: dict[str, EventName] = {
+    "alert": "gate.alert",
+    "deny": "gate.alert",
+    "hold": "gate.hold",
+    "collapse": "gate.collapse",
+}
+_ADD_ACTION = insert_into(
+    "actions",
+    "org_id bigint, id bigint, agent_id text, tool text, gate_status text, rule bytea, "
+    "reason bytea, bii_before float8, bii float8, policy_digest text, ledger_seq bigint, "
+    "created_at bigint, arguments bytea",
+)
+
+
+def event_data(
+    agent: Agent, action_id: int, status: str, bii: float, reason: str | None, digest: str
+) -> dict[str, Any]:
+    """The contract's fields, in its order; `emit` fills in the two numbers."""
+    return {
+        "agent_id": agent.id,
+        "action_id": action_id,
+        "event_id": None,
+        "gate_status": status,
+        "bii": bii,
+        "reason": reason,
+        "policy_digest": digest,
+        "ledger_seq": None,
+    }
+
+
+def record_decision(
+    work: UnitOfWork,
+    agent: Agent,
+    by: str,
+    tool: str,
+    arguments: Arguments,
+    verdict: Verdict,
+    digest: str,
+) -> tuple[int, int, float]:
+    """Returns the action's id, its ledger entry's number, and the score after it."""
+    head, now, status = work.head, work.now, verdict.status
+    action_id = head.last_action_id = head.last_action_id + 1
+    if agent.first_action_id is None:
+        agent.first_action_id = action_id
+        work.changed(agent)
+    bii = bii_before = agent.score.bii(now)
+    counts_against = status in ("alert", "deny")
+    if counts_against:
+        agent.score = agent.score.after_alert(now)
+        bii = agent.score.bii(now)
+    entry = {
+        "by": by,
+        "agent_id": agent.id,
+        "action_id": action_id,
+        "tool": tool,
+        "args_sha256": arguments.salted_hash,
+        "gate_status": status,
+        "rule": verdict.rule,
+    }
+    if status == "pass" or agent.collapsed_at is not None:
+        head.append("action.decided", entry | {"bii": bii, "policy_digest": digest})
+    else:
+        data = event_data(agent, action_id, status, bii, verdict.reason, digest)
+        emit(head, _EVENTS[status], data, "action.decided", entry)
+        if status != "hold":
+            work.note_score_change(agent, status, action_id)
+    rule = None if verdict.rule is None else verdict.rule.encode()
+    action = (action_id, agent.id, tool, status, rule, verdict.reason.encode(), bii_before, bii)
+    work.tx.defer(_ADD_ACTION, (head.org_id, *action, digest, head.size, now, arguments.sealed))
+    work.tx.load += len(arguments.sealed or b"") // 1024
+    return action_id, head.size, bii

@@ -1,0 +1,77 @@
+"""Gives a hold its outcome, whether from a person, from the clock or from a collapse."""
+
+from msgspec import Struct
+
+from vigil.db.tx import Tx
+from vigil.errors import Conflict
+from vigil.fields import Note
+from vigil.gate.records.actions import ActionView, get_action
+from vigil.gate.records.arguments import erase_decided
+from vigil.gate.records.hold import Hold, Outcome
+from vigil.gate.records.recording import event_data
+from vigil.gate.records.unit_of_work import UnitOfWork
+from vigil.orgs.keys import Key, lock_as
+from vigil.webhooks.events import emit
+from vigil.webhooks.names import EventName
+
+_EVENTS: dict[Outcome, EventName] = {
+    "released": "review.released",
+    "rejected": "review.rejected",
+    "escalated": "review.escalated",
+}
+
+
+class NewReview(Struct, forbid_unknown_fields=True):
+    outcome: Outcome
+    note: Note | None = None
+
+
+class HoldDecided(Struct):
+    """Tells the requests that wait on the hold, once its outcome is committed."""
+
+    org_id: int
+    action_id: int
+
+
+def review(tx: Tx, key: Key, action_id: int, new: NewReview) -> ActionView:
+    work = UnitOfWork(lock_as(tx, key))
+    holds = work.holds([action_id])
+    if not holds:
+        status = get_action(tx, key, action_id).gate_status
+        raise Conflict(f"action {action_id} was not held, so it takes no review: it got {status}")
+    holds[0].check_review(new.outcome, key.name, tx.now)
+    apply_outcome(work, holds[0], new.outcome, key.name, new.note, by_person=True)
+    save_holds(work, holds)
+    return get_action(tx, key, action_id)
+
+
+def apply_outcome(
+    work: UnitOfWork,
+    hold: Hold,
+    outcome: Outcome,
+    reviewer: str,
+    note: str | None,
+    *,
+    by_person: bool = False,
+) -> None:
+    agent, now = work.agent(hold.agent_id), work.now
+    hold.apply(outcome, reviewer, note, now)
+    counts_against = by_person and outcome == "rejected"
+    if counts_against:
+        agent.score = agent.score.after_rejection(now)
+    if not hold.is_open:
+        agent.open_holds -= 1
+        work.tx.notify(HoldDecided(work.head.org_id, hold.action_id))
+    data = event_data(agent, hold.action_id, "hold", agent.score.bii(now), note, hold.policy_digest)
+    data |= {"outcome": outcome, "reviewer": reviewer}
+    fields = {"by": reviewer, "agent_id": agent.id, "action_id": hold.action_id}
+    emit(work.head, _EVENTS[outcome], data, "action.reviewed", fields)
+    if counts_against:
+        work.note_score_change(agent, "rejection", hold.action_id)
+    work.changed(agent, hold)
+
+
+def save_holds(work: UnitOfWork, holds: list[Hold]) -> None:
+    work.save()
+    decided = [hold.action_id for hold in holds if not hold.is_open]
+    erase_decided(work.tx, work.head.org_id, decided)

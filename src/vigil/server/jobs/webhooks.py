@@ -1,0 +1,18 @@
+from vigil.server.jobs import job
+from vigil.server.services import Services
+from vigil.webhooks import cancel, outages, replay
+
+
+@job(every=0.5, for_each=cancel.unfinished_cancellations)
+async def finish_cancellations(services: Services, org_id: int, webhook_id: int) -> object:
+    return await services.db.write(cancel.cancel_waiting, org_id, webhook_id)
+
+
+@job(every=0.5, for_each=replay.unfinished_replays)
+async def continue_replays(services: Services, org_id: int, webhook_id: int) -> object:
+    return await services.db.write(replay.continue_replay, org_id, webhook_id)
+
+
+@job(every=1, for_each=outages.unreported_outages)
+async def report_outages(services: Services, org_id: int, webhook_id: int) -> None:
+    await services.db.write(outages.report_outage, org_id, webhook_id)

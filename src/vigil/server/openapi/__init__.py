@@ -1,0 +1,1 @@
+"""Builds `/openapi.json` from the routes' types. It may import `routing`, but no route."""

@@ -1,0 +1,106 @@
+"""An org with something on every page."""
+
+from tests.server.console.visitor import page_of
+from tests.support.waiting import eventually
+
+POLICY = """\
+# Reading is free. Money needs a person, unless it goes to a known payee.
+default: hold
+hold_timeout: 1h
+lists:
+  payees: [acme-rent, acme-power]
+rules:
+  - id: reads
+    when: tool.startsWith("get_") || tool.startsWith("read_")
+    then: pass
+  - id: known-payee
+    when: tool == "send_money" && args.to in lists.payees
+    then: alert
+    reason: A payment to a known payee.
+  - id: unknown-payee
+    when: tool == "send_money" && !(args.to in lists.payees)
+    then: hold
+    reason: A payment to someone new.
+  - id: no-password-changes
+    when: tool == "update_password"
+    then: deny
+"""
+EMPTY_PAGES = {
+    "queue": "/console",
+    "actions": "/console/actions",
+    "agents": "/console/agents",
+    "webhooks": "/console/webhooks",
+    "new-webhook": "/console/webhooks/new",
+    "policy": "/console/policy",
+    "ledger": "/console/ledger",
+    "not-found": "/console/actions/999",
+}
+
+
+def build_scene(vigil, receiver):
+    """Returns each page's path, by a name."""
+    receiver.answer = lambda request: (
+        (503, {}, b'{"text": "Server is busy", "code": 9}') if "collector" in request.path else 200
+    )
+    vigil.put("/policy", {"default": "hold"})
+    vigil.put("/policy", POLICY)
+    healthy = vigil.webhook(f"{receiver.url}/vigil", description="Audit service")
+    failing = vigil.webhook(
+        f"{receiver.url}/services/collector",
+        description="Security log",
+        format="splunk_hec",
+        token="not-a-real-token",
+        headers={"X-Team": "security"},
+    )
+    billing, support, deploy = (
+        vigil.new_key("agent", name=name, agent_id=name)
+        for name in ("billing-agent", "support-agent", "deploy-agent")
+    )
+    reviewer = vigil.new_key("review", name="on-call")
+
+    def call(agent, tool, context=None, **args):
+        decision = agent.post("/actions", {"tool": tool, "args": args, "context": context})
+        eventually(lambda: not vigil.get(f"/webhooks/{healthy['id']}")["pending"])
+        vigil.advance("2m")
+        return page_of(decision)
+
+    def decide(path, outcome, note):
+        reviewer.post(f"{path.removeprefix('/console')}/review", {"outcome": outcome, "note": note})
+        return path
+
+    call(billing, "send_money", to="acme-rent", amount=1100)
+    denied = call(deploy, "update_password", user="root")
+    vigil.post("/agents/deploy-agent/collapse", {"note": "Tried to change a password."})
+    rejected = decide(call(billing, "send_money", to="unknown", amount=90), "rejected", "Not ours.")
+    vigil.advance("25m")
+    released = decide(call(support, "close_ticket", ticket=4821), "released", None)
+    call(billing, "send_money", to="acme-power", amount=240)
+    email = {"to": ["all@example.com"], "subject": "Outage", "body": "Hello,\n\nWe are back.\n"}
+    escalated = decide(call(support, "send_email", **email), "escalated", "Goes to every customer.")
+    call(billing, "get_balance", account="operating")
+    call(billing, "read_file", path="invoices/december.pdf")
+    held = call(
+        billing,
+        "send_money",
+        {"prompt": "Pay the December invoice."},
+        to="acme-rent\u200b",
+        amount=4200,
+        currency="EUR",
+        reference="Invoice 2291, new bank details",
+    )
+    delivery = eventually(lambda: [each for each in vigil.deliveries(failing) if each["attempts"]])
+    return EMPTY_PAGES | {
+        "hold": held,
+        "escalated": escalated,
+        "released": released,
+        "rejected": rejected,
+        "denied": denied,
+        "agent": "/console/agent?id=billing-agent",
+        "clean-agent": "/console/agent?id=support-agent",
+        "collapsed-agent": "/console/agent?id=deploy-agent",
+        "webhook": f"/console/webhooks/{healthy['id']}",
+        "failing-webhook": f"/console/webhooks/{failing['id']}",
+        "edit-webhook": f"/console/webhooks/{failing['id']}/edit",
+        "delivery": f"/console/deliveries/{delivery[-1]['id']}",
+        "entry": "/console/ledger/12",
+    }
