@@ -10,13 +10,14 @@ from tests.faults.plans import obstacle, plans
 from tests.faults.run import run
 
 ENGINES = ["sqlite", "postgres"]
+RUNS = ["crashes", "disk", "clock", "failover", "calm"]
 
 
 @click.command()
 @click.option("--engine", "engines", type=click.Choice(ENGINES), multiple=True, default=ENGINES)
 @click.option("--kills", default=1000, show_default=True, help="Shared among the engines.")
 @click.option("--events", default=1_000_000, show_default=True, help="Shared among the engines.")
-@click.option("--only", type=click.Choice(["crashes", "disk", "clock", "calm"]), multiple=True)
+@click.option("--only", type=click.Choice(RUNS), multiple=True)
 @click.option("--jobs", default=2, show_default=True, help="How many runs go at once.")
 @click.option("--seed", default=1, show_default=True)
 def main(engines, kills, events, only, jobs, seed):

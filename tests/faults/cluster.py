@@ -28,8 +28,8 @@ _POSTGRES_SETTINGS = ["fsync=on", "synchronous_commit=off"]
 
 
 class SupervisedPostgres(PostgresServer):
-    def __init__(self, folder, variables, log_size):
-        super().__init__(*_POSTGRES_SETTINGS, f"max_wal_size={log_size}", parent=folder)
+    def __init__(self, folder, variables, *settings, standby_of=None):
+        super().__init__(*_POSTGRES_SETTINGS, *settings, parent=folder, standby_of=standby_of)
         self._variables = variables
 
     def start(self):
@@ -49,7 +49,7 @@ class Cluster(AsyncExitStack):
         self.chance = random.Random(plan.seed)
         self.watch = Watch(plan.patience)
         self.lease_seconds = 2 * plan.delivery_timeout + 3
-        self.postgres = self.relay = self.node_clock = self.database_clock = None
+        self.postgres = self.standby = self.relay = self.node_clock = self.database_clock = None
 
     async def start(self):
         plan = self.plan
@@ -84,11 +84,18 @@ class Cluster(AsyncExitStack):
         if self.plan.stepped_clocks:
             self.database_clock = WallClock(self.folder / "database-clock")
             variables = self.database_clock.variables
-        log_size = "64MB" if self.plan.small_disk else "256MB"
-        self.postgres = self.enter_context(SupervisedPostgres(self.folder, variables, log_size))
+        settings = [f"max_wal_size={64 if self.plan.small_disk else 256}MB"]
+        if self.plan.standby:
+            settings.append("synchronous_standby_names=*")
+        self.postgres = self.enter_context(SupervisedPostgres(self.folder, variables, *settings))
         self.relay = await self.enter_async_context(Relay(self.postgres.port))
         url = self.postgres.url()
-        return [self.relay.instead_of(url), url, url]
+        relayed = self.relay.instead_of(url)
+        if self.plan.standby:
+            standby = SupervisedPostgres(self.folder, variables, standby_of=self.postgres)
+            self.standby = self.enter_context(standby)
+            url = self.postgres.url(then=standby)
+        return [relayed, url, url]
 
     def _create_orgs(self, url):
         store = open_store(choose_engine(self.folder / "data", url, Clock()), MASTER_KEY)

@@ -55,6 +55,18 @@ async def crash_postgres(cluster):
     await _stop_postgres(cluster, signal.SIGQUIT)
 
 
+async def stick_pooler(cluster):
+    cluster.relay.stick()
+
+
+async def promote_standby(cluster):
+    await asyncio.to_thread(cluster.postgres.stop)
+    await _expect_refusals(cluster)
+    cluster.postgres, cluster.standby = cluster.standby, None
+    cluster.relay.target_port = cluster.postgres.port
+    await asyncio.to_thread(cluster.postgres.promote)
+
+
 async def fail_writes(cluster):
     """The kernel refuses SQLite's writes, on a disk that looks as if it had room."""
     [node] = cluster.nodes
@@ -109,17 +121,17 @@ async def _probe(cluster, node):
     ]
 
 
-async def _expect_refusals(cluster, healthy=False):
-    """A node is `healthy` while it has a reserve for urgent writes."""
+async def _expect_refusals(cluster, health_statuses=(503,)):
     with cluster.watch.writes_are_impossible():
         for node in cluster.nodes:
             key = cluster.journals[0].admin_key
             published = await cluster.client.once(key, "POST", "/events", _ALERT, node=node)
             health, *calls = await _probe(cluster, node)
-            if healthy:
-                warned = health.status == 200 and "nearly full" in health.body.get("warning", "")
-                cluster.report.expect(warned, Promise.FAILS_CLOSED, "/healthz", *health[:2])
-            for answer in [published, *calls] if healthy else [published, health, *calls]:
+            expected = health.status in health_statuses and (
+                health.status == 503 or "nearly full" in health.body.get("warning", "")
+            )
+            cluster.report.expect(expected, Promise.FAILS_CLOSED, "/healthz", *health[:2])
+            for answer in [published, *calls]:
                 cluster.report.expect(answer.status == 503, Promise.FAILS_CLOSED, *answer[:2])
         await asyncio.sleep(0.3)
 
@@ -170,8 +182,8 @@ async def _fill_disk(cluster, leaving):
         return figures["answers of 503"] > refusals + 20
 
     await cluster.watch.until(felt, "a full disk to be noticed")
-    if postgres is None:
-        await _expect_refusals(cluster, healthy=leaving > 0)
+    if postgres is None:  # even on a full disk, a probe may fit into space that the log already has
+        await _expect_refusals(cluster, (200,) if leaving else (200, 503))
     else:  # it can still write wherever a page has room
         await asyncio.sleep(1)
     await asyncio.to_thread(make_room, cluster.folder)

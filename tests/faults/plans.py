@@ -39,6 +39,10 @@ def plans(engine, kills, events, **common):
     yield Plan("disk", engine, few, faults=fillings, small_disk=True, **common)
     yield Plan("clock", engine, few, 2 * rounds, faults=steps, stepped_clocks=True, **common)
     if engine == "postgres":
+        # A stuck pooler takes ten seconds to notice, so only the long run has it under load.
+        troubles = (faults.restart_postgres, *(faults.stick_pooler,) * (rounds - 1))
+        failover = (*troubles, faults.promote_standby)
+        yield Plan("failover", engine, few, faults=failover, collapses=5, standby=True, **common)
         usual = common | {"delivery_timeout": 15}
         yield Plan("calm", engine, max(few, 3000), flapping=False, **usual)
 

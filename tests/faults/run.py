@@ -26,6 +26,7 @@ class Plan:
     flapping: bool = True
     small_disk: bool = False
     stepped_clocks: bool = False
+    standby: bool = False  # a synchronous one
     delivery_timeout: float = 0.5
     largest_batch: int = 100
     patience: int = 60

@@ -28,7 +28,7 @@ def standby(primary):
 
 @pytest.fixture
 def both(primary, standby):
-    return f"postgresql://vigil@127.0.0.1:{primary.port},127.0.0.1:{standby.port}/postgres"
+    return primary.url(then=standby)
 
 
 def publishes(vigil):

@@ -50,8 +50,10 @@ class PostgresServer:
             **UNPRIVILEGED,
         )
 
-    def url(self, database="postgres"):
-        return f"postgresql://vigil@127.0.0.1:{self.port}/{database}"
+    def url(self, database="postgres", then=None):
+        """`then` is a second server to try."""
+        hosts = ",".join(f"127.0.0.1:{server.port}" for server in (self, then) if server)
+        return f"postgresql://vigil@{hosts}/{database}"
 
     def start(self):
         options = [word for setting in self._settings for word in ("-c", setting)]
