@@ -1,14 +1,14 @@
 """A damaged row, or a fault in VIGIL itself, costs one delivery or one webhook."""
 
-import asyncio
 import threading
 
 import pytest
 
+from tests.db.test_locks import locked, wait_until_blocked
 from tests.support.waiting import eventually
-from tests.webhooks.parts import alter, attempted, event_ids, path, publish_many, settled
+from tests.webhooks.parts import Turnstile, alter, attempted, event_ids, path, publish_many, settled
 from vigil.errors import Unavailable
-from vigil.webhooks import queue, replay, sender
+from vigil.webhooks import queue, replay, sender, witness
 
 
 def logged(caplog, message):
@@ -135,17 +135,44 @@ def test_a_replay_that_raises_stops_no_other(vigil, receiver, monkeypatch, caplo
 
 
 @pytest.mark.one_engine
-@pytest.mark.parametrize("trouble", ["slow", Unavailable("locked"), RuntimeError("broken")])
-def test_one_orgs_trouble_delays_no_others_results(vigil, receiver, monkeypatch, trouble):
+def test_a_checkpoint_that_raises_stops_no_other_orgs(vigil, receiver, monkeypatch, caplog):
+    def send_checkpoint(tx, org_id, data, real=witness.send_checkpoint):
+        return 1 / 0 if org_id == 1 else real(tx, org_id, data)
+
+    monkeypatch.setattr(witness, "send_checkpoint", send_checkpoint)
+    for org in (vigil, vigil.new_org("other")):
+        org.webhook(receiver.url, ["ledger.checkpoint"])
+    assert receiver.wait_for(1)[0].json["org"] == "other"
+    assert eventually(lambda: logged(caplog, "a background job failed"))[0].fields["org_id"] == 1
+
+
+@pytest.mark.postgres_only
+def test_a_locked_org_delays_no_others_deliveries(vigil, postgres, receiver):
+    other, turnstile = vigil.new_org("other"), Turnstile()
+    receiver.answer = lambda request: 200 if request.json["org"] == "other" else turnstile(request)
+    webhook, others = vigil.webhook(receiver.url), other.webhook(receiver.url, max_concurrency=1)
+    vigil.publish()
+    receiver.wait_for(1)
+    with locked(vigil):
+        turnstile.let_through()
+        wait_until_blocked(postgres)
+        publish_many(other, 50)
+        settled(other, others)
+        assert vigil.get(path(webhook))["pending"] == 1
+    settled(vigil, webhook)
+    assert len(receiver.requests) == 51
+
+
+@pytest.mark.one_engine
+@pytest.mark.parametrize("trouble", [Unavailable("locked"), RuntimeError("broken")])
+def test_one_orgs_failing_commits_delay_no_others_results(vigil, receiver, monkeypatch, trouble):
     db, other, struck = vigil.services.db, vigil.new_org("other"), threading.Event()
     over = threading.Event()
 
     async def write_grouped(operation, org_id, item, real=db.write_grouped, **options):
         if operation.__name__ == "settle" and org_id == 1 and not over.is_set():
             struck.set()
-            if trouble != "slow":
-                raise trouble
-            await asyncio.to_thread(over.wait, 60)
+            raise trouble
         return await real(operation, org_id, item, **options)
 
     monkeypatch.setattr(db, "write_grouped", write_grouped)
