@@ -39,10 +39,11 @@ async def test_a_client_of_the_older_protocol_reads_a_refusal():
 
 async def test_the_server_gets_its_own_variables_and_none_of_vigils():
     with stub_gate(ALLOWED) as gate:
-        environment = agent_environment(gate.url, "key", NOTES_TOKEN="t", VIGIL_MASTER_KEY="m")
+        environment = agent_environment(gate.url, "env:MY_KEY", MY_KEY="key", NOTES_TOKEN="t")
+        environment["VIGIL_MASTER_KEY"] = "m"
         async with mcp_client(environment) as client:
             seen = json.loads((await client.call_tool("environment")).content[0].text)
-    assert seen["NOTES_TOKEN"] == "t"
+    assert seen["NOTES_TOKEN"] == "t" and "MY_KEY" not in seen
     assert [name for name in seen if name.startswith("VIGIL_")] == []
 
 

@@ -8,9 +8,7 @@ from typing import Any, get_args
 import click
 
 from vigil.errors import Invalid, Refusal
-from vigil.secret_settings import given_in
-from vigil.secret_settings import indirect as indirect
-from vigil.secret_settings import read_text as read_text
+from vigil.secret_settings import given_in, indirect
 from vigil.webhooks.names import EVENT_NAMES
 
 

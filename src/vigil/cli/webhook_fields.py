@@ -6,9 +6,10 @@ from typing import Any
 
 import click
 
-from vigil.cli.options import FORMAT, event_option, indirect
+from vigil.cli.options import FORMAT, event_option
 from vigil.cli.remote import given
 from vigil.errors import Invalid
+from vigil.secret_settings import indirect
 
 _OPTIONS = [
     event_option("What to send", multiple=True),

@@ -18,6 +18,7 @@ from time import monotonic
 from vigil.adapters.mcp.relay import Relay
 from vigil.client import AsyncGate
 from vigil.errors import Invalid, Unavailable
+from vigil.secret_settings import environment_for_others
 
 _LAST_ANSWERS_TIME = 60.0
 _TIME_TO_EXIT = 2.0
@@ -58,13 +59,12 @@ async def serve(command: Sequence[str], name: str | None, gate: AsyncGate) -> No
 
 
 async def _start(command: Sequence[str]) -> Process:
-    environment = {key: value for key, value in os.environ.items() if not key.startswith("VIGIL_")}
     try:
         return await asyncio.create_subprocess_exec(
             *command,
             stdin=PIPE,
             stdout=PIPE,
-            env=environment,
+            env=environment_for_others(),
             limit=sys.maxsize,
             start_new_session=True,  # so that it can be stopped with all that it has started
         )
