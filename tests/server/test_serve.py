@@ -59,6 +59,16 @@ def test_the_variables_of_a_kubernetes_service_are_not_settings(settings, tmp_pa
         assert org.get("/keys/self")["org"] == "lab"
 
 
+@pytest.mark.one_engine
+def test_key_storage_is_given_in_mib_a_minute(settings, tmp_path):
+    call = {"tool": "write", "args": {"text": "x" * 2_000_000}}
+    with served(settings, tmp_path / "log", "--key-storage", "1") as (_, org):
+        agent = org.agent()
+        first, second = (agent.request("POST", "/actions", call) for _ in range(2))
+    assert (first.status, second.status) == (200, 429)
+    assert "its 1 MiB for a minute" in second.message
+
+
 def test_sigterm_answers_waiters_and_exits_cleanly(settings, tmp_path):
     with served(settings, tmp_path / "log") as (process, org), ThreadPoolExecutor() as pool:
         waiting = pool.submit(org.agent().post, "/actions", {"tool": "a", "args": {}, "wait": 60})
@@ -150,7 +160,8 @@ def test_health_fails_once_the_dispatcher_has_stopped(vigil):
 )
 def test_a_bad_setting_stops_the_start_with_its_name(settings, flags, env, cause):
     command = [sys.executable, "-m", "vigil", "serve", *flags]
-    ended = subprocess.run(command, env=serve_env(settings) | env, capture_output=True, text=True)
+    env = serve_env(settings) | env
+    ended = subprocess.run(command, env=env, capture_output=True, text=True, timeout=60)
 
     assert ended.returncode != 0
     assert cause in ended.stderr and "Traceback" not in ended.stderr
