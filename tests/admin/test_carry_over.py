@@ -195,6 +195,24 @@ def test_a_deactivated_webhooks_backlog_is_not_sent_again(vigil, receiver, take_
     assert len(receiver.requests) == 1
 
 
+def test_nobody_is_called_to_a_hold_that_ended_after_the_backup(vigil, receiver, take_backup):
+    vigil.put("/policy", POLICY)
+    receiver.answer = 500
+    webhook = vigil.webhook(receiver.url, ["gate.hold"], format="slack")
+    action_id = call(vigil.agent(), "pay")["action_id"]
+    eventually(lambda: vigil.deliveries(webhook)[0]["attempts"])
+    backup = take_backup()
+    vigil.post(f"/actions/{action_id}/review", {"outcome": "rejected"})
+    backup.restore()
+    receiver.answer = 200
+    vigil.advance("1h")
+    backup.serve()
+
+    eventually(lambda: vigil.deliveries(webhook)[0]["status"] != "pending")
+    assert vigil.deliveries(webhook)[0]["status"] == "cancelled"
+    assert len(receiver.requests) == 1
+
+
 @pytest.mark.one_engine
 @pytest.mark.parametrize("loss", ["damaged", "deleted", "begun anew"])
 def test_it_says_when_nothing_could_be_carried_over(vigil, take_backup, loss):

@@ -16,6 +16,7 @@ from vigil.gate.records.unit_of_work import UnitOfWork
 from vigil.ledger.store import Head
 from vigil.orgs.orgs import OPERATOR
 from vigil.times import format_time
+from vigil.webhooks.ended_holds import note_ended
 
 
 class CarriedOver(Struct):
@@ -133,6 +134,7 @@ def _holds(work: UnitOfWork, reviewed: list[ReviewedHold], carried: CarriedOver)
                 agent.open_holds -= 1
                 work.changed(agent)
                 erase_decided(work.tx, work.head.org_id, [hold.action_id])
+                note_ended(work.head, hold.action_id)
             if hold.review == "rejected":
                 carried.rejected_holds.append(hold.action_id)
             elif hold.review == "escalated":

@@ -6,9 +6,10 @@ import msgspec
 
 from vigil.db.engine import Bulk
 from vigil.db.tx import Tx
+from vigil.ledger.store import Head
 from vigil.webhooks.event import Event
 from vigil.webhooks.names import AWAITING_EVENTS
-from vigil.webhooks.notices import hold_key
+from vigil.webhooks.notices import hold_key, own_hold_key
 
 HOLD_ENDED = "ended: the hold already has its verdict, so it is not announced"
 
@@ -29,6 +30,11 @@ _WITH_LATER_VERDICT = Bulk(
 def note_verdict(tx: Tx, org_id: int, verdict: Event) -> None:
     if key := hold_key(verdict):
         tx.defer(_NOTE_VERDICT, (org_id, key, verdict.id))
+
+
+def note_ended(head: Head, action_id: int) -> None:
+    """Does the same for a hold that ends without an event, after ids have been skipped."""
+    head.tx.defer(_NOTE_VERDICT, (head.org_id, own_hold_key(action_id), head.last_event_id))
 
 
 def ended(tx: Tx, org_id: int, events: Iterable[Event]) -> set[int]:

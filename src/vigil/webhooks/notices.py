@@ -67,12 +67,16 @@ def describe(event: Event) -> Notice:
     return notice
 
 
+def own_hold_key(action_id: int | str) -> str:
+    return f"action/{action_id}"
+
+
 def hold_key(event: Event) -> str | None:
     """What a hold and its verdict have in common."""
     fields = _decode_fields(event.data)
     action = _text(fields, "action_id")
     if "source" not in fields:
-        return f"action/{action}"
+        return own_hold_key(action)
     if not action:
         return None
     # Another gate's number, which must not open or resolve one of VIGIL's own.
