@@ -37,7 +37,7 @@ def copy_database(source: Path, target: Path, progress: Progress) -> None:
             closing(apsw.Connection(str(target))) as writer,
         ):
             reader.set_busy_timeout(5000)
-            # One snapshot throughout: otherwise every write by the server restarts the copy.
+            # The copy reads one snapshot, or every write by the server would restart it.
             reader.execute("BEGIN; SELECT format FROM vigil_meta").fetchall()
             pages = reader.pragma("page_count")
             with progress("Pages", pages) as advance, writer.backup("main", reader, "main") as copy:

@@ -6,7 +6,7 @@ import sys
 
 def main() -> None:
     command, arguments = sys.argv[1:2], sys.argv[2:]
-    # Imports and parsed JSON make many objects and little garbage. What runs on must collect it.
+    # Short commands make little garbage. A long-running command turns the collector back on.
     if command not in (["serve"], ["demo"], ["listen"], ["mcp"]):
         gc.set_threshold(50_000)
     # The hook starts before every tool call, and importing click would double its time.

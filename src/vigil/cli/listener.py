@@ -29,14 +29,14 @@ class Listener:
         self._left = count
         self._as_json = as_json
         self._secret = ""
-        self._reached = False  # by its own first ping, which is not printed
+        self._reached = False  # The first ping sets this, and is not printed.
 
     async def run(self, host: str, port: int, fields: dict[str, object]) -> None:
         loop = asyncio.get_running_loop()
         self._stopped: asyncio.Future[OSError | None] = loop.create_future()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, self._stop)
-        logging.getLogger("aiohttp.server").disabled = True  # a traceback per malformed request
+        logging.getLogger("aiohttp.server").disabled = True  # It would log each malformed request.
         app = web.Application(client_max_size=_LARGEST_BODY)
         app.router.add_post("/{path:.*}", self._receive)
         runner = web.AppRunner(app, shutdown_timeout=1)

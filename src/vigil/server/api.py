@@ -59,7 +59,7 @@ def _serving(route: AnyRoute, services: Services, authenticator: Authenticator) 
             except Refusal as refusal:
                 if not isinstance(refusal, Unavailable | TooManyRequests):
                     async with admission.share.reads:
-                        await authenticator.current(request)  # A revoked key learns only that.
+                        await authenticator.current(request)  # A revoked key gets 401 instead.
                 raise
         async with admission.share.reads if is_read else nullcontext():
             if cached:
@@ -94,7 +94,7 @@ async def _inputs(route: AnyRoute, ctx: Context) -> dict[str, Any]:
             raise Invalid("a query parameter is given twice; give each once")
         inputs["query"] = shape(dict(request.query), route.query, from_text=True)
         for name in request.query:
-            if getattr(inputs["query"], name) is None:  # msgspec reads the text "null" so
+            if getattr(inputs["query"], name) is None:  # msgspec reads the text "null" as None.
                 raise Invalid(f"{name}: null is not a value here; leave the parameter out")
     if route.takes_bytes:
         inputs["body"] = await admission.read_body()

@@ -19,7 +19,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4"
 
 _ATTEMPT_BOUNDS = (0.005, 0.025, 0.1, 0.25, 1.0, 2.5, 10.0)
 _DECISION_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0)
-# The index is ordered within each event name.
+# The index is ordered only within one event name, so each name needs a lookup of its own.
 _OLDEST = " UNION ALL ".join(
     "SELECT (SELECT created_at FROM deliveries d WHERE d.webhook_id = webhooks.id "
     f"AND status = 'pending' AND event = '{name}' ORDER BY event_id LIMIT 1) AS at"

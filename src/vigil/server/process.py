@@ -16,7 +16,7 @@ from vigil.server.settings import Settings
 log = logging.getLogger("vigil.server")
 
 _WANTED_OPEN_FILES = 10_240  # the most that macOS grants
-# A database thread waits this long for the interpreter after each trip, holding its org's lock.
+# After each query, a database thread may wait this long for the GIL while its org is locked.
 _SWITCH_SECONDS = 0.0002
 
 

@@ -50,10 +50,10 @@ class Text:
 class Route(Generic[P, T]):
     method: str
     path: str
-    scopes: tuple[Scope, ...]  # any one will do; with none, no key is needed
+    scopes: tuple[Scope, ...]  # Any one of these is enough. With none, no key is needed.
     status: int
-    rechecks_key: bool  # its commit notices a revoked key, so a cached one may be used
-    urgent: bool  # it can stop an agent, so the key's share does not apply
+    rechecks_key: bool  # Its commit notices a revoked key, so a cached key may be used.
+    urgent: bool  # It can stop an agent, so the key's share does not apply.
     handler: Callable[Concatenate[Context, P], Awaitable[T]]
 
     def __post_init__(self) -> None:
@@ -63,7 +63,7 @@ class Route(Generic[P, T]):
         self.takes_bytes = self.body is bytes
         if get_origin(self.body) is Annotated:
             self.takes_bytes, self.body = True, get_args(self.body)[1]
-        # For `X | list[X]`, (X, list[X]): msgspec would work a union out anew for each request.
+        # `X | list[X]` is split here, since msgspec would analyse the union on every request.
         union = isinstance(self.body, UnionType)
         self.body_forms = get_args(self.body) if union else (self.body, self.body)
         self.query: Any = hints.pop("query", None)

@@ -43,7 +43,7 @@ class Server:
     url: str
     services: Services
     first_key: str | None  # the admin key, if this start created the first org
-    background: asyncio.Task[None]  # ends only by a fault
+    background: asyncio.Task[None]  # Only a fault ends this task.
 
 
 @asynccontextmanager
@@ -55,7 +55,7 @@ async def running_server(
         engine = choose_engine(settings.data_dir, settings.database_url, clock)
         if isinstance(engine, Sqlite):
             stack.enter_context(engine.exclusive())
-        # Before the first key is made, so that a taken port cannot lose it.
+        # The port is opened before the first key is made, or a taken port would lose that key.
         listener = stack.enter_context(_listen(settings))
         url = _url(settings.host, listener.getsockname()[1])
         store = await asyncio.to_thread(open_store, engine, settings.master_key)
@@ -125,7 +125,7 @@ def _runner(services: Services) -> web.AppRunner:
         access_log=None,
         logger=_silenced,
         auto_decompress=False,
-        handler_cancellation=True,  # a waiter that has gone must use nothing
+        handler_cancellation=True,  # A client that has hung up must not use a release.
         shutdown_timeout=_STOP_SECONDS,
     )
 

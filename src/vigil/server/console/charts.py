@@ -73,7 +73,7 @@ def score_chart(agent: AgentDetail, now: int) -> ScoreChart:
     for change, time, until in zip(changes, times, [*times[1:], now], strict=False):
         before = score
         score = _after(score, change.kind, time)
-        # Not zero where the list lacks older entries that still count.
+        # This is not zero when older entries, which the list lacks, still affect the score.
         error = change.bii - score.bii(time)
         if not points and not error:
             points += [place(start, before.bii(time)), place(time, before.bii(time))]

@@ -17,7 +17,7 @@ def get_cookie(visit: Visit, name: str) -> str:
 
 
 def set_cookie(visit: Visit, response: web.Response, name: str, value: str, life: int) -> None:
-    # Lax, not Strict: a link in a chat message must arrive signed in.
+    # With Strict, a reviewer who follows a link from a chat message would not be signed in.
     response.set_cookie(
         _full_name(visit, name),
         value,
@@ -53,5 +53,5 @@ def _secure(visit: Visit) -> bool:
 
 
 def _full_name(visit: Visit, name: str) -> str:
-    # The prefix stops a neighbouring subdomain from planting one.
+    # The prefix stops a neighbouring subdomain from planting a cookie of this name.
     return f"__Host-{name}" if _secure(visit) else name

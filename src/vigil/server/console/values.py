@@ -18,7 +18,7 @@ MOST_ROWS = 300
 MOST_CHARACTERS = 40_000
 
 _SHORT = 200  # so many characters of a value or a path are always shown
-_LINE, _FEW_LINES = 40, 8  # as on a phone
+_LINE, _FEW_LINES = 40, 8  # These are measured as on a phone.
 _KINDS = {bool: "boolean", type(None): "null", dict: "empty object", list: "empty list"}
 
 Path = tuple[str | int, ...]

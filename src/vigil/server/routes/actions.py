@@ -17,7 +17,7 @@ async def submit_action(ctx: Context, body: Annotated[bytes, NewAction]) -> Deci
     idempotency_key = ctx.request.headers.get("Idempotency-Key")
     started = time.monotonic()
     decision = await ctx.services.gate.submit(ctx.admission, body, idempotency_key)
-    if not ctx.admission.is_waiting:  # A reviewer's time is not the gate's.
+    if not ctx.admission.is_waiting:  # Waiting for a reviewer would distort the histogram.
         ctx.services.meters.decisions[ctx.key.org_id].add(time.monotonic() - started)
     return decision
 

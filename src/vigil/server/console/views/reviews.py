@@ -111,6 +111,6 @@ def _whole_text(action: ActionView) -> bytes:
         {"tool": action.tool, "args": action.args, "context": action.context}
     )
     text = indented(call)
-    # In pieces, since one long call would hold up the event loop.
+    # The text is escaped in pieces, since one long call would keep the GIL from the event loop.
     pieces = (text[start : start + _PIECE] for start in range(0, len(text), _PIECE))
     return b"".join(visible(piece, keep="\n").encode() for piece in pieces)
