@@ -84,3 +84,10 @@ def test_another_orgs_objects_do_not_exist(vigil, receiver):
     ]:
         assert other.request(method, path, body).status == 404, path
     assert len(vigil.deliveries(webhook)) == 1
+
+
+@pytest.mark.one_engine
+def test_a_path_that_was_stored_as_the_first_key_opens_nothing(start_vigil):
+    path = "file:/run/secrets/admin-key"
+    vigil = start_vigil(admin_key=path)
+    assert Api(vigil.url, path).request("GET", "/keys").status == 401

@@ -6,7 +6,7 @@ import sys
 
 def main() -> None:
     command, arguments = sys.argv[1:2], sys.argv[2:]
-    # Short commands make little garbage. A long-running command turns the collector back on.
+    # A short command makes many objects but little garbage, so it need not collect often.
     if command not in (["serve"], ["demo"], ["listen"], ["mcp"]):
         gc.set_threshold(50_000)
     # The hook starts before every tool call, and importing click would double its time.

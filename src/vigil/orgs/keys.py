@@ -73,6 +73,9 @@ def unknown_key() -> Unauthorized:
 
 
 def authenticate(tx: Tx, secret: str) -> Key:
+    # A database may have such a setting's own text as its first key, which anyone could guess.
+    if secret.startswith(("file:", "env:")):
+        raise unknown_key()
     return _active_key(tx, "hash", _hash(tx, secret))
 
 
