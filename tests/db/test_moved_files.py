@@ -27,8 +27,8 @@ def test_nothing_is_acknowledged_into_a_folder_that_was_swapped(settings, tmp_pa
         org.publish()
         swap_for_a_copy(settings.data_dir)
 
-        assert org.request("POST", "/events", ALERT).status == 503
         assert org.request("GET", "/healthz").status == 503
+        assert org.request("POST", "/events", ALERT).status == 503
         assert "vigil.db was replaced by another file" in log.read_text()
         process.terminate()
         assert process.wait() == 0
@@ -65,8 +65,8 @@ def test_a_deleted_log_stops_writes_and_loses_none(settings, tmp_path, name):
         org.publish()
         (settings.data_dir / name).unlink()
 
-        assert org.request("POST", "/events", ALERT).status == 503
         assert org.request("GET", "/healthz").status == 503
+        assert org.request("POST", "/events", ALERT).status == 503
     with served(settings, tmp_path / "log") as (_, org):
         assert org.publish()["event_id"] == 2
 

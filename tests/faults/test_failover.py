@@ -67,6 +67,9 @@ def test_a_promotion_brings_no_used_release_back(primary, standby, both, start_v
     vigil = start_vigil(database_url=both)
     agent = vigil.agent()
     released = release(vigil, agent, CALL)
+    if restarted:  # and the release is from before an upgrade, or a move from SQLite
+        primary.execute("UPDATE heads SET timeline = NULL")
+        vigil.restart()
     standby.catch_up_with(primary)
     standby.stop(signal.SIGINT)
     assert agent.post("/actions", CALL)["allowed"]

@@ -102,7 +102,7 @@ class SqliteConnection:
 
     def begin(self, *, write: bool) -> int:
         try:
-            self._identity.check()
+            self._identity.check_unless_fresh()
         except Unavailable:
             if write and self._opened:  # a deleted log holds commits that only it can still read
                 with suppress(Unavailable):
