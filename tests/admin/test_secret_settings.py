@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import pytest
+from tests.webhooks.test_proxy import Proxy
 
 from tests.adapters import doors
 from tests.adapters.test_hook import CALL
@@ -10,7 +11,6 @@ from tests.admin.commands import NEW_KEY, admin
 from tests.support.commands import run
 from tests.support.process import serve_env, served
 from tests.support.server import MASTER_KEY
-from tests.webhooks.test_proxy import Proxy
 from vigil import sign
 from vigil.client import Gate
 

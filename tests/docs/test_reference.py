@@ -14,7 +14,8 @@ from vigil.cli.exits import Exit
 from vigil.gate.decisions.commit import MAX_OPEN_HOLDS
 from vigil.server.door.admission import MAX_BODY_BYTES
 from vigil.server.routes import api_routes
-from vigil.webhooks import publish, registry
+from vigil.webhooks.outbox import publish
+from vigil.webhooks.subscriptions import registry
 
 API, CLI = REPOSITORY / "docs/api.md", REPOSITORY / "docs/cli.md"
 COMMANDS = {

@@ -10,8 +10,8 @@ from vigil.gate.decisions.gate import Gate
 from vigil.gate.records.hold import Hold
 from vigil.gate.records.unit_of_work import UnitOfWork
 from vigil.server import server
-from vigil.webhooks.queue import Intake
-from vigil.webhooks.sender import Sender
+from vigil.webhooks.outbox.queue import Intake
+from vigil.webhooks.transport.sender import Sender
 
 BREAKS = {}
 
@@ -49,8 +49,8 @@ def takes_leased_for_delivered():
 
 @named
 def sends_each_attempt_under_a_new_id():
-    def start(real, sender, endpoint, _id, *rest, **more):
-        return real(sender, endpoint, str(uuid.uuid4()), *rest, **more)
+    def start(real, sender, webhook, _id, *rest, **more):
+        return real(sender, webhook, str(uuid.uuid4()), *rest, **more)
 
     _wrap(Sender, "start", start)
 

@@ -7,7 +7,7 @@ import pytest
 from vigil.ledger import checkpoint
 from vigil.server.jobs.checkpoints import send_checkpoints
 from vigil.times import DAY
-from vigil.webhooks import witness
+from vigil.webhooks.outbox import checkpoints
 
 EVENT = "ledger.checkpoint"
 
@@ -65,5 +65,5 @@ def test_of_several_nodes_that_find_it_due_one_sends_it(start_vigil, receiver):
     [earlier] = first.items(f"/events?event={EVENT}")
     first.advance("1h")
     for node in nodes:
-        node.call(node.services.db.write, witness.send_checkpoint, 1, dict(earlier["data"]))
+        node.call(node.services.db.write, checkpoints.send_checkpoint, 1, dict(earlier["data"]))
     assert [sent(node) for node in nodes] == [2, 2, 2]

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support.process import served
 from tests.support.waiting import eventually
-from vigil.webhooks.publish import Publication
+from vigil.webhooks.outbox.publish import Publication
 
 
 def event(**data):

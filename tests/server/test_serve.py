@@ -120,7 +120,7 @@ def test_a_dead_dispatcher_ends_the_process(settings, receiver):
     broken = """
 import asyncio
 from vigil.cli import main
-from vigil.webhooks.dispatcher import Dispatcher
+from vigil.webhooks.dispatch.dispatcher import Dispatcher
 async def die(self):
     await asyncio.sleep(0.1)
     raise RuntimeError("broken on purpose")

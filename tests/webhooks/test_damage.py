@@ -8,7 +8,8 @@ from tests.db.test_locks import locked, wait_until_blocked
 from tests.support.waiting import eventually
 from tests.webhooks.parts import Turnstile, alter, attempted, event_ids, path, publish_many, settled
 from vigil.errors import Unavailable
-from vigil.webhooks import queue, replay, sender, witness
+from vigil.webhooks.outbox import checkpoints, queue, replay
+from vigil.webhooks.transport import sender
 
 
 def logged(caplog, message):
@@ -44,8 +45,8 @@ def test_a_delivery_whose_event_is_gone_fails_alone(vigil, receiver, caplog):
 def test_a_formatter_that_raises_fails_that_delivery(
     vigil, receiver, names, host, monkeypatch, caplog
 ):
-    def render(endpoint, delivery_id, event, url, real=sender.render):
-        return 1 / 0 if event.name == "gate.hold" else real(endpoint, delivery_id, event, url)
+    def render(webhook, delivery_id, event, url, real=sender.render):
+        return 1 / 0 if event.name == "gate.hold" else real(webhook, delivery_id, event, url)
 
     monkeypatch.setattr(sender, "render", render)
     names[host] = ["127.0.0.1"]
@@ -119,11 +120,9 @@ def test_a_replay_that_raises_stops_no_other(vigil, receiver, monkeypatch, caplo
     events = publish_many(vigil, 10)
     broken, whole = (vigil.webhook(receiver.url) for _ in range(2))
 
-    def send_missed(tx, endpoint, found, real=replay._send_missed):
+    def send_missed(tx, webhook, found, real=replay._send_missed):
         return (
-            1 / 0
-            if endpoint.id == broken["id"] and events[2] in found
-            else real(tx, endpoint, found)
+            1 / 0 if webhook.id == broken["id"] and events[2] in found else real(tx, webhook, found)
         )
 
     monkeypatch.setattr(replay, "_send_missed", send_missed)
@@ -136,10 +135,10 @@ def test_a_replay_that_raises_stops_no_other(vigil, receiver, monkeypatch, caplo
 
 @pytest.mark.one_engine
 def test_a_checkpoint_that_raises_stops_no_other_orgs(vigil, receiver, monkeypatch, caplog):
-    def send_checkpoint(tx, org_id, data, real=witness.send_checkpoint):
+    def send_checkpoint(tx, org_id, data, real=checkpoints.send_checkpoint):
         return 1 / 0 if org_id == 1 else real(tx, org_id, data)
 
-    monkeypatch.setattr(witness, "send_checkpoint", send_checkpoint)
+    monkeypatch.setattr(checkpoints, "send_checkpoint", send_checkpoint)
     for org in (vigil, vigil.new_org("other")):
         org.webhook(receiver.url, ["ledger.checkpoint"])
     assert receiver.wait_for(1)[0].json["org"] == "other"
@@ -170,7 +169,7 @@ def test_one_orgs_failing_commits_delay_no_others_results(vigil, receiver, monke
     over = threading.Event()
 
     async def write_grouped(operation, org_id, item, real=db.write_grouped, **options):
-        if operation.__name__ == "settle" and org_id == 1 and not over.is_set():
+        if operation.__name__ == "sync_queue" and org_id == 1 and not over.is_set():
             struck.set()
             raise trouble
         return await real(operation, org_id, item, **options)

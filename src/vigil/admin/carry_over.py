@@ -16,7 +16,7 @@ from vigil.gate.records.unit_of_work import UnitOfWork
 from vigil.ledger.store import Head
 from vigil.orgs.orgs import OPERATOR
 from vigil.times import format_time
-from vigil.webhooks.ended_holds import note_ended
+from vigil.webhooks.outbox.ended_holds import note_ended
 
 
 class CarriedOver(Struct):

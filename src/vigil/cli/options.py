@@ -8,8 +8,8 @@ from typing import Any, get_args
 import click
 
 from vigil.errors import Invalid, Refusal
+from vigil.events.names import EVENT_NAMES
 from vigil.secret_settings import given_in, indirect
-from vigil.webhooks.names import EVENT_NAMES
 
 
 class OneOf(click.Choice[str]):
@@ -43,7 +43,7 @@ class SecretSetting(click.Option):
         return super().type_cast_value(ctx, value)
 
 
-FORMAT = OneOf("vigil.webhooks.names:Format")
+FORMAT = OneOf("vigil.events.names:Format")
 
 note_option = click.option("--note", help="Why. It goes on the record, and into the event.")
 webhook_argument = click.argument("webhook_id", type=int)

@@ -6,10 +6,10 @@ import re
 from dataclasses import dataclass
 
 from vigil.times import format_time
-from vigil.webhooks.diagnosis import ACKNOWLEDGEMENT_ADVICE
-from vigil.webhooks.endpoint import Endpoint
-from vigil.webhooks.queue import Claim
-from vigil.webhooks.results import Attempt
+from vigil.webhooks.outbox.queue import Claim
+from vigil.webhooks.subscriptions.webhook import Webhook
+from vigil.webhooks.transport.attempt import Attempt
+from vigil.webhooks.transport.diagnosis import ACKNOWLEDGEMENT_ADVICE
 
 log = logging.getLogger("vigil.webhooks")
 
@@ -58,16 +58,16 @@ class AttemptLog:
         self._troubles: dict[int, _Trouble] = {}
         self._acknowledging: set[int] = set()  # webhooks already warned of
 
-    def observe(self, endpoint: Endpoint, claim: Claim, attempt: Attempt) -> None:
-        trouble = self._troubles.get(endpoint.id)
+    def observe(self, webhook: Webhook, claim: Claim, attempt: Attempt) -> None:
+        trouble = self._troubles.get(webhook.id)
         if attempt.error is None:
             if trouble and not trouble.told_of_recovery:
                 trouble.told_of_recovery = True
-                _write(logging.INFO, "webhook recovered", endpoint, trouble)
-            if attempt.reply and endpoint.config.format == "splunk_hec":
-                self._warn_of_acknowledgements(endpoint, attempt.reply)
+                _write(logging.INFO, "webhook recovered", webhook, trouble)
+            if attempt.reply and webhook.settings.format == "splunk_hec":
+                self._warn_of_acknowledgements(webhook, attempt.reply)
             return
-        trouble = trouble or self._troubles.setdefault(endpoint.id, _Trouble())
+        trouble = trouble or self._troubles.setdefault(webhook.id, _Trouble())
         trouble.failures += 1
         trouble.dead += claim.failures + 1 >= self._most_failures
         # A receiver's failures must not hide the traceback of VIGIL's own.
@@ -76,28 +76,28 @@ class AttemptLog:
             trouble.told_of_fault = attempt.fault is not None
             trouble.quiet_until, trouble.told_of_recovery = attempt.ended + _QUIET_SECONDS, False
             last = {"delivery_id": claim.id, "event": claim.event.name, "error": attempt.error}
-            _write(logging.WARNING, "delivery failed", endpoint, trouble, attempt.fault, **last)
+            _write(logging.WARNING, "delivery failed", webhook, trouble, attempt.fault, **last)
 
-    def _warn_of_acknowledgements(self, endpoint: Endpoint, reply: bytes) -> None:
+    def _warn_of_acknowledgements(self, webhook: Webhook, reply: bytes) -> None:
         """Splunk keeps each one until it is polled, and refuses events once it has too many."""
-        if b'"ackId"' in reply and endpoint.id not in self._acknowledging:
-            self._acknowledging.add(endpoint.id)
-            fields = {"org": endpoint.org, "webhook_id": endpoint.id}
+        if b'"ackId"' in reply and webhook.id not in self._acknowledging:
+            self._acknowledging.add(webhook.id)
+            fields = {"org": webhook.org, "webhook_id": webhook.id}
             log.warning(ACKNOWLEDGEMENT_ADVICE, extra={"fields": fields})
 
 
 def _write(
     level: int,
     message: str,
-    endpoint: Endpoint,
+    webhook: Webhook,
     trouble: _Trouble,
     fault: Exception | None = None,
     **more: str,
 ) -> None:
     fields = {
-        "org": endpoint.org,
-        "webhook_id": endpoint.id,
-        "receiver": endpoint.target.receiver,
+        "org": webhook.org,
+        "webhook_id": webhook.id,
+        "receiver": webhook.template.receiver,
         "failures": trouble.failures,
         "dead": trouble.dead,
         **more,

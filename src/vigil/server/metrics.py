@@ -8,12 +8,12 @@ from itertools import accumulate
 from typing import Any
 
 from vigil.db.tx import Tx
-from vigil.webhooks.diagnosis import cause_of
-from vigil.webhooks.endpoint import Endpoint
-from vigil.webhooks.event_count import count_events
-from vigil.webhooks.names import EVENT_NAMES
-from vigil.webhooks.queue import Claim
-from vigil.webhooks.results import Attempt
+from vigil.events.names import EVENT_NAMES
+from vigil.webhooks.outbox.event_count import count_events
+from vigil.webhooks.outbox.queue import Claim
+from vigil.webhooks.subscriptions.webhook import Webhook
+from vigil.webhooks.transport.attempt import Attempt
+from vigil.webhooks.transport.diagnosis import cause_of
 
 CONTENT_TYPE = "text/plain; version=0.0.4"
 
@@ -79,8 +79,8 @@ class Meters:
             lambda: Durations(_DECISION_BOUNDS)
         )  # by org
 
-    def observe(self, endpoint: Endpoint, _claim: Claim, attempt: Attempt) -> None:
-        meter = self.attempts[endpoint.id]
+    def observe(self, webhook: Webhook, _claim: Claim, attempt: Attempt) -> None:
+        meter = self.attempts[webhook.id]
         meter.durations.add(attempt.ended - attempt.started)
         meter.results["delivered" if attempt.error is None else cause_of(attempt.error)] += 1
 

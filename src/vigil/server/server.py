@@ -27,9 +27,9 @@ from vigil.server.logs import AttemptLog
 from vigil.server.services import Services
 from vigil.server.settings import Settings
 from vigil.times import SECOND, Clock
-from vigil.webhooks.dispatcher import Dispatcher
-from vigil.webhooks.queue import clear_leases
-from vigil.webhooks.sender import Sender
+from vigil.webhooks.dispatch.dispatcher import Dispatcher
+from vigil.webhooks.outbox.queue import clear_leases
+from vigil.webhooks.transport.sender import Sender
 
 _STOP_SECONDS = 3
 

@@ -9,8 +9,8 @@ from vigil.server.door.admission import Door
 from vigil.server.metrics import Meters
 from vigil.server.settings import Settings
 from vigil.times import Clock
-from vigil.webhooks.dispatcher import Dispatcher
-from vigil.webhooks.sender import Sender
+from vigil.webhooks.dispatch.dispatcher import Dispatcher
+from vigil.webhooks.transport.sender import Sender
 
 
 @dataclass

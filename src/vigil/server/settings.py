@@ -6,7 +6,7 @@ from pathlib import Path
 from vigil.server.door.shares import DEFAULT_STORAGE
 from vigil.times import SECOND
 from vigil.webhooks.addresses import Network
-from vigil.webhooks.schedule import DEFAULT_SCHEDULE, parse_schedule
+from vigil.webhooks.outbox.lifecycle import DEFAULT_SCHEDULE, parse_schedule
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@ from jsonschema import Draft202012Validator
 
 from tests.support.api import Api
 from tests.support.waiting import eventually
+from vigil.events.names import EVENT_NAMES
 from vigil.server.routes import api_routes
-from vigil.webhooks.names import EVENT_NAMES
 
 pytestmark = pytest.mark.one_engine
 

@@ -30,7 +30,11 @@ def command() -> None:
 
 @command.command("list")
 @webhook_argument
-@click.option("--status", type=OneOf("vigil.webhooks.names:Status"), help="Only in this state.")
+@click.option(
+    "--status",
+    type=OneOf("vigil.webhooks.outbox.lifecycle:DeliveryStatus"),
+    help="Only in this state.",
+)
 @event_option("Only for this one")
 @limit_option
 @json_option

@@ -32,7 +32,7 @@ def command(stop: bool, port: int) -> None:
     from vigil.server.server import Server
     from vigil.server.settings import Settings
     from vigil.webhooks.addresses import LOOPBACK
-    from vigil.webhooks.schedule import parse_schedule
+    from vigil.webhooks.outbox.lifecycle import parse_schedule
 
     async def play(server: Server) -> bool:
         admin = Api(server.url, server.first_key)

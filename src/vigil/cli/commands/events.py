@@ -48,7 +48,7 @@ def list_events(event: str | None, limit: int, as_json: bool) -> None:
 
 @command.command()
 @click.argument(
-    "event", required=False, metavar="[EVENT]", type=OneOf("vigil.webhooks.names:GateEvent")
+    "event", required=False, metavar="[EVENT]", type=OneOf("vigil.events.names:GateEvent")
 )
 @click.option("--agent", metavar="AGENT_ID", help="The agent that it concerns.")
 @click.option("--reason", help="What happened, for people.")

@@ -4,7 +4,7 @@ import click
 
 from vigil.cli.options import FORMAT, event_option
 from vigil.cli.remote import given
-from vigil.webhooks.names import EVENT_NAMES
+from vigil.events.names import EVENT_NAMES
 
 
 @click.command("listen")

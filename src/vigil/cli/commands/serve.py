@@ -16,7 +16,7 @@ from vigil.errors import Invalid
 from vigil.secret_settings import secret_from
 from vigil.times import parse_duration
 from vigil.webhooks.addresses import LOOPBACK
-from vigil.webhooks.schedule import DEFAULT_SCHEDULE, parse_schedule
+from vigil.webhooks.outbox.lifecycle import DEFAULT_SCHEDULE, parse_schedule
 
 
 class _Port(Setting):

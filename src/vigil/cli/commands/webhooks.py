@@ -18,7 +18,7 @@ from vigil.cli.output import (
 )
 from vigil.cli.remote import Remote, given
 from vigil.cli.webhook_fields import field_options, fields_of
-from vigil.webhooks.names import GateEvent
+from vigil.events.names import GateEvent
 
 
 @click.group("webhooks")

@@ -3,12 +3,12 @@
 from typing import Any
 
 from vigil.db.engine import insert_into
+from vigil.events.names import EventName
 from vigil.gate.policy import Verdict
 from vigil.gate.records.agent import Agent
 from vigil.gate.records.arguments import Arguments
 from vigil.gate.records.unit_of_work import UnitOfWork
-from vigil.webhooks.events import emit
-from vigil.webhooks.names import EventName
+from vigil.webhooks.outbox.event_log import emit
 
 _EVENTS: dict[str, EventName] = {
     "alert": "gate.alert",

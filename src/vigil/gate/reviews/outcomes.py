@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from vigil.db.tx import Tx
 from vigil.errors import Conflict
+from vigil.events.names import EventName
 from vigil.fields import Note
 from vigil.gate.records.actions import ActionView, get_action
 from vigil.gate.records.arguments import erase_decided
@@ -11,8 +12,7 @@ from vigil.gate.records.hold import Hold, Outcome
 from vigil.gate.records.recording import event_data
 from vigil.gate.records.unit_of_work import UnitOfWork
 from vigil.orgs.keys import Key, lock_as
-from vigil.webhooks.events import emit
-from vigil.webhooks.names import EventName
+from vigil.webhooks.outbox.event_log import emit
 
 _EVENTS: dict[Outcome, EventName] = {
     "released": "review.released",

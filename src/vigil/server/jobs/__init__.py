@@ -11,10 +11,10 @@ from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 
+from vigil.backoff import Backoff
 from vigil.db.tx import Tx
 from vigil.errors import Unavailable
 from vigil.server.services import Services
-from vigil.webhooks.backoff import Backoff
 
 log = logging.getLogger("vigil.server")
 

@@ -1,6 +1,6 @@
 from vigil.server.jobs import job
 from vigil.server.services import Services
-from vigil.webhooks import cancel, outages, replay
+from vigil.webhooks.outbox import cancel, outages, replay
 
 
 @job(every=0.5, for_each=cancel.unfinished_cancellations)

@@ -6,9 +6,9 @@ from vigil.jsontext import canonical
 from vigil.orgs.idempotency import make_ticket
 from vigil.pages import Page
 from vigil.server.routing import Context, route
-from vigil.webhooks import events
-from vigil.webhooks.events import EventQuery, EventView
-from vigil.webhooks.publish import NewEvent, Published, prepare, publish
+from vigil.webhooks.outbox import event_log
+from vigil.webhooks.outbox.event_log import EventQuery, EventView
+from vigil.webhooks.outbox.publish import NewEvent, Published, prepare, publish
 
 
 @route("POST", "/events", "publish", status=202, rechecks_key=True)
@@ -33,4 +33,4 @@ async def publish_events(
 @route("GET", "/events", "read")
 async def list_events(ctx: Context, query: EventQuery) -> Page[EventView]:
     """Lists all events, VIGIL's own and published ones."""
-    return await ctx.services.db.read(events.list_events, ctx.key.org_id, query)
+    return await ctx.services.db.read(event_log.list_events, ctx.key.org_id, query)

@@ -1,12 +1,19 @@
 from vigil.pages import Page, PageQuery
 from vigil.server.routing import Context, route
-from vigil.webhooks import deliveries, registry, replay, resend, views
-from vigil.webhooks.cancel import cancel_waiting
-from vigil.webhooks.deliveries import DeliveryDetail, DeliveryQuery, DeliveryView
-from vigil.webhooks.ping import PingResult, ping
-from vigil.webhooks.registry import CreatedWebhook, NewWebhook, Rotation, WebhookChange
-from vigil.webhooks.replay import NewReplay, ReplayStarted
-from vigil.webhooks.views import StatsQuery, WebhookStats, WebhookView
+from vigil.webhooks.dispatch.ping import PingResult, ping
+from vigil.webhooks.outbox import deliveries, replay, resend, totals
+from vigil.webhooks.outbox.cancel import cancel_waiting, change_and_cancel
+from vigil.webhooks.outbox.deliveries import DeliveryDetail, DeliveryQuery, DeliveryView
+from vigil.webhooks.outbox.replay import NewReplay, ReplayStarted
+from vigil.webhooks.outbox.totals import StatsQuery, WebhookStats
+from vigil.webhooks.subscriptions import registry, views
+from vigil.webhooks.subscriptions.registry import (
+    CreatedWebhook,
+    NewWebhook,
+    Rotation,
+    WebhookChange,
+)
+from vigil.webhooks.subscriptions.views import WebhookView
 
 
 @route("POST", "/webhooks", "admin", status=201)
@@ -36,13 +43,13 @@ async def change_webhook(ctx: Context, webhook_id: int, body: WebhookChange) -> 
     if body.active is True:
         while await db.write(cancel_waiting, ctx.key.org_id, webhook_id) > 0:
             pass
-    return await db.write(registry.change_webhook, ctx.key, webhook_id, body, allowed)
+    return await db.write(change_and_cancel, ctx.key, webhook_id, body, allowed)
 
 
 @route("DELETE", "/webhooks/{webhook_id}", "admin")
 async def deactivate_webhook(ctx: Context, webhook_id: int) -> WebhookView:
     """Deactivates a webhook and cancels its waiting deliveries. Nothing is deleted."""
-    return await ctx.services.db.write(registry.deactivate, ctx.key, webhook_id)
+    return await change_webhook(ctx, webhook_id, WebhookChange(active=False))
 
 
 @route("POST", "/webhooks/{webhook_id}/test", "admin")
@@ -72,7 +79,7 @@ async def replay_events(ctx: Context, webhook_id: int, body: NewReplay) -> Repla
 @route("GET", "/webhooks/{webhook_id}/stats", "read")
 async def webhook_stats(ctx: Context, webhook_id: int, query: StatsQuery) -> WebhookStats:
     """Shows attempts' results and mean duration over the last `hours`."""
-    return await ctx.services.db.read(views.webhook_stats, ctx.key.org_id, webhook_id, query)
+    return await ctx.services.db.read(totals.webhook_stats, ctx.key.org_id, webhook_id, query)
 
 
 @route("GET", "/webhooks/{webhook_id}/deliveries", "read")

@@ -3,13 +3,13 @@ from typing import Any, get_args
 from multidict import MultiDict
 
 from vigil.errors import Invalid
+from vigil.events.names import Format, GateEvent
 from vigil.jsontext import shape
 from vigil.server.console.views.webhooks import back_to
 from vigil.server.console.visit import ID, Html, Notice, Reply, Visit, change, page
 from vigil.server.routes.webhooks import change_webhook, create_webhook, get_webhook
-from vigil.webhooks.names import Format, GateEvent
-from vigil.webhooks.registry import NewWebhook, WebhookChange
-from vigil.webhooks.views import WebhookView
+from vigil.webhooks.subscriptions.registry import NewWebhook, WebhookChange
+from vigil.webhooks.subscriptions.views import WebhookView
 
 _DEFAULTED = ("format", "max_concurrency")  # blank leaves these to the API
 

@@ -8,11 +8,11 @@ from vigil.server.console.rendering import instant
 from vigil.server.console.visit import ID, Html, Notice, Redirect, Reply, Visit, change, page
 from vigil.server.routes import webhooks as api
 from vigil.times import HOUR
-from vigil.webhooks.deliveries import DeliveryQuery
-from vigil.webhooks.names import STATUSES
-from vigil.webhooks.registry import Rotation, WebhookChange
-from vigil.webhooks.replay import NewReplay
-from vigil.webhooks.views import StatsQuery
+from vigil.webhooks.outbox.deliveries import DeliveryQuery
+from vigil.webhooks.outbox.lifecycle import STATUSES
+from vigil.webhooks.outbox.replay import NewReplay
+from vigil.webhooks.outbox.totals import StatsQuery
+from vigil.webhooks.subscriptions.registry import Rotation, WebhookChange
 
 
 class ChartQuery(Struct):

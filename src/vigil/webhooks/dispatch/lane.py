@@ -1,0 +1,91 @@
+"""One webhook's deliveries on this node: a bounded window, however long the backlog."""
+
+from collections import deque
+
+from vigil.backoff import Backoff
+from vigil.events.names import URGENT_EVENTS
+from vigil.webhooks.dispatch.throttle import Throttle
+from vigil.webhooks.outbox.attempts import Returned
+from vigil.webhooks.outbox.queue import Claim
+from vigil.webhooks.subscriptions.webhook import Webhook
+
+_WIDEST_WINDOW = 4096
+_SLOW_SECONDS = 1
+
+
+class Lane:
+    def __init__(self, org_id: int, webhook_id: int) -> None:
+        self.org_id = org_id
+        self.webhook_id = webhook_id
+        self.webhook: Webhook | None = None  # known from the first handover on
+        self.ready: deque[Claim] = deque()
+        self.held: dict[str, Claim] = {}  # ready, in flight, or with a result not yet recorded
+        self.held_size = 0
+        self.returned: list[Returned] = []  # not yet recorded
+        self.sending = 0
+        self.behind = False  # more is due in the queue
+        self.healthy = False  # its last attempt succeeded
+        self.hanging = False  # its last attempt timed out
+        self.throttle: Throttle | None = None  # while the receiver limits the rate
+        self.waking = False  # a timer will start its next throttled request
+        self.suspect = False  # a commit that it was part of has raised
+        self.backoff = Backoff()  # of its commits
+        self.finished = 0  # attempts since the last tick
+        self.idle_ticks = 0
+        self._pace = 0
+
+    def paused(self, now: float) -> bool:
+        throttle = self.throttle  # the writer's thread asks too
+        return throttle is not None and now < throttle.paused_until
+
+    def slow(self, now: float) -> bool:
+        """Whether what it has claimed ahead would hold up something more pressing."""
+        if not self.ready or self.ready[-1].event.name in URGENT_EVENTS:
+            return False
+        return self.ready[0].leased_at < now - _SLOW_SECONDS
+
+    def window(self, concurrency: int) -> int:
+        """How far to claim ahead: enough to stay busy between commits, and little enough that a
+        slow receiver's deliveries do not sit here until their leases run out."""
+        if self.throttle or not self.healthy:  # it may never get its full share of the sockets
+            concurrency = min(concurrency, self.sending + 1)
+        return max(2 * concurrency, min(_WIDEST_WINDOW, 4 * max(self._pace, self.finished)))
+
+    def take(self, claims: list[Claim]) -> None:
+        overtaking = False
+        for claim in claims:
+            holding = self.held.setdefault(claim.id, claim)
+            if holding is claim:
+                self.ready.append(claim)
+                self.held_size += claim.size
+                if claim.failures or claim.event.name in URGENT_EVENTS:
+                    overtaking = True
+            else:  # its lease ran out here, as when the clock jumps; never send it twice at once
+                holding.lease, holding.leased_at = claim.lease, claim.leased_at
+                holding.attempts, holding.failures = claim.attempts, claim.failures
+        if overtaking:
+            self.ready = deque(sorted(self.ready, key=_precedence))
+
+    def take_returned(self) -> list[Returned]:
+        """For a commit, which may claim the same deliveries again."""
+        returned, self.returned = self.returned, []
+        for claim, _ in returned:
+            del self.held[claim.id]
+            self.held_size -= claim.size
+        return returned
+
+    def restore_returned(self, returned: list[Returned]) -> None:
+        """After a commit that failed. A delivery that has been claimed afresh is left out."""
+        for claim, attempt in returned:
+            if self.held.setdefault(claim.id, claim) is claim:
+                self.held_size += claim.size
+                self.returned.append((claim, attempt))
+
+    def tick(self) -> None:
+        self.idle_ticks = 0 if self.held or self.behind or self.finished else self.idle_ticks + 1
+        self._pace, self.finished = self.finished, 0
+
+
+def _precedence(claim: Claim) -> tuple[bool, bool]:
+    """Urgent events come first, then retries."""
+    return claim.event.name not in URGENT_EVENTS, not claim.failures

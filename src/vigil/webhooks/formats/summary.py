@@ -1,0 +1,99 @@
+"""An event in words, for the formats that people read. Every field is plain text."""
+
+import hashlib
+from functools import partial
+
+import msgspec
+from msgspec import Raw, Struct
+
+from vigil.events.shapes import Event
+from vigil.visible import visible
+
+_LONGEST_TEXT = 3000
+_TITLES = {
+    "gate.hold": ("Held for review", "warning"),
+    "gate.alert": ("Allowed, with an alert", "warning"),
+    "gate.collapse": ("Agent collapsed", "critical"),
+    "review.released": ("Released", "info"),
+    "review.rejected": ("Rejected", "info"),
+    "review.escalated": ("Escalated, needs another reviewer", "error"),
+}
+_DENIED = ("Denied", "error")
+_FACTS = {"reviewer": "Reviewer", "action_id": "Action", "bii": "BII", "source": "Published by"}
+
+_decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
+_decode_text = msgspec.json.Decoder(str).decode
+
+
+class Summary(Struct):
+    title: str
+    severity: str = "info"
+    subject: str = ""  # the agent or the webhook
+    detail: str = ""
+    facts: list[str] = []
+    page: str = "/console"
+
+    @property
+    def heading(self) -> str:
+        return f"{self.title}: {self.subject}" if self.subject else self.title
+
+    @property
+    def line(self) -> str:
+        text = f"{self.heading} – {self.detail}" if self.detail else self.heading  # noqa: RUF001
+        return text.replace("\n", " ")
+
+
+def summarize(event: Event) -> Summary:
+    fields = _decode_fields(event.data)
+    text = partial(_text, fields)
+    if event.name == "ping":
+        return Summary("Test message", detail="This webhook works.")
+    if event.name == "ledger.checkpoint":
+        return Summary("Ledger checkpoint", detail=text("checkpoint"))
+    if event.name == "webhook.failing":
+        return Summary(
+            "Webhook failing",
+            "error",
+            text("receiver"),
+            text("last_error"),
+            [f"Since {text('failing_since')}", f"{text('pending')} waiting"],
+            f"/console/webhooks/{text('webhook_id')}",
+        )
+    title, severity = _DENIED if text("gate_status") == "deny" else _TITLES[event.name]
+    facts = [f"{label} {value}" for name, label in _FACTS.items() if (value := text(name))]
+    summary = Summary(title, severity, text("agent_id"), text("reason"), facts)
+    if "source" not in fields:
+        summary.page = f"/console/actions/{text('action_id')}"
+    return summary
+
+
+def own_hold_key(action_id: int | str) -> str:
+    return f"action/{action_id}"
+
+
+def hold_key(event: Event) -> str | None:
+    """What a hold and its verdict have in common."""
+    fields = _decode_fields(event.data)
+    action = _text(fields, "action_id")
+    if "source" not in fields:
+        return own_hold_key(action)
+    if not action:
+        return None
+    # Another gate's number, which must not open or resolve one of VIGIL's own.
+    identity = msgspec.json.encode([_text(fields, "agent_id"), action])
+    return f"published/{hashlib.sha256(identity).hexdigest()}"
+
+
+def _text(fields: dict[str, Raw], name: str) -> str:
+    raw = bytes(fields.get(name, b"null"))
+    if not raw.startswith(b'"'):
+        return "" if raw == b"null" else raw[:_LONGEST_TEXT].decode(errors="replace")
+    value = _decode_text(raw)[: _LONGEST_TEXT + 1]
+    plain = value.isascii() and value.isprintable()
+    return value if plain else visible(value.replace("\r\n", "\n"), keep="\n")
+
+
+def shorten(text: str, most: int) -> str:
+    """Receivers count bytes, characters or UTF-16 units; bytes are never the fewest."""
+    data = text.encode()
+    return text if len(data) <= most else data[: most - 3].decode(errors="ignore") + "…"

@@ -1,0 +1,63 @@
+"""The hourly `ledger.checkpoint` event, for orgs that have a subscriber.
+
+The checkpoint is signed in a read, so it covers committed state only. The write then looks again
+under the org's lock, so one node sends it.
+"""
+
+from typing import Any
+
+from vigil.db.tx import Tx
+from vigil.events.names import EventName
+from vigil.ledger import checkpoint
+from vigil.ledger.reading import ledger_key, signed_checkpoint
+from vigil.ledger.store import lock
+from vigil.times import HOUR
+from vigil.webhooks.outbox.event_log import emit
+from vigil.webhooks.subscriptions.webhook import ActiveWebhooks
+
+_EVENT: EventName = "ledger.checkpoint"
+
+
+class _Subscribed(dict[int, tuple[int, bool]]):
+    """By org, with the configuration's version. `Head.cached` would need the org's lock."""
+
+
+def due_checkpoints(tx: Tx) -> list[tuple[int]]:
+    """The id of each org that is due one."""
+    return [
+        (org_id,)
+        for org_id, version in tx.all("SELECT org_id, config_version FROM heads")
+        if _has_subscriber(tx, org_id, version) and _is_due(tx, org_id)
+    ]
+
+
+def send_checkpoint(tx: Tx, org_id: int, data: dict[str, Any]) -> None:
+    head = lock(tx, org_id)
+    if _is_due(tx, org_id):
+        emit(head, _EVENT, data, _EVENT, {})
+
+
+def _has_subscriber(tx: Tx, org_id: int, version: int) -> bool:
+    known = tx.shared[_Subscribed]
+    if org_id not in known or known[org_id][0] != version:
+        known[org_id] = version, bool(ActiveWebhooks(tx, org_id).matching(_EVENT, None))
+    return known[org_id][1]
+
+
+def _is_due(tx: Tx, org_id: int) -> bool:
+    last = tx.value(
+        "SELECT created_at FROM events WHERE name = ? AND org_id = ? ORDER BY id DESC LIMIT 1",
+        _EVENT,
+        org_id,
+    )
+    # Either way, so that a clock which was once far ahead does not silence the heartbeat.
+    return last is None or abs(tx.now - last) >= HOUR
+
+
+def checkpoint_data(tx: Tx, org_id: int) -> dict[str, Any]:
+    note = signed_checkpoint(tx, org_id)
+    return {
+        "checkpoint": note,
+        "size": checkpoint.parse(note).size,
+        "key": ledger_key(tx, org_id).key,
+    }

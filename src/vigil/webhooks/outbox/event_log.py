@@ -1,0 +1,79 @@
+"""Records events, and lists them."""
+
+import hashlib
+from typing import Any
+
+from msgspec import Raw, Struct
+
+from vigil.db.engine import insert_into
+from vigil.db.tx import Tx
+from vigil.events.names import ENDING_EVENTS, EventName
+from vigil.events.shapes import Event
+from vigil.jsontext import canonical, encode
+from vigil.ledger.store import Head
+from vigil.pages import Page, PageQuery, fitting, page_of
+from vigil.times import format_time
+from vigil.webhooks.outbox.ended_holds import note_verdict
+from vigil.webhooks.outbox.queue import enqueue
+from vigil.webhooks.subscriptions.webhook import ActiveWebhooks, ClaimsOutdated, Webhook
+
+_ADD_EVENT = insert_into(
+    "events", "org_id bigint, id bigint, name text, created_at bigint, data bytea"
+)
+
+
+class EventQuery(PageQuery):
+    event: EventName | None = None
+
+
+class EventView(Struct):
+    event_id: int
+    event: EventName
+    created_at: str
+    data: Raw
+
+
+def emit(
+    head: Head,
+    name: EventName,
+    data: dict[str, Any],
+    kind: str,
+    fields: dict[str, Any],
+    *,
+    webhooks: list[Webhook] | None = None,
+    hash_data: bool = False,
+) -> Event:
+    """Adds to the caller's commit an event, its ledger entry (`kind`, `fields`) and a delivery
+    for each subscriber, or for each of `endpoints`. Sets `event_id` and `ledger_seq` in `data`."""
+    event_id = head.last_event_id = head.last_event_id + 1
+    if name != "ping":
+        data["event_id"], data["ledger_seq"] = event_id, head.size + 1
+    entry = {**fields, "event": name, "event_id": event_id}
+    if hash_data:
+        entry["data_sha256"] = hashlib.sha256(canonical(data)).hexdigest()
+    else:
+        entry["data"] = data
+    head.append(kind, entry)
+    tx = head.tx
+    event = Event(event_id, name, tx.now, encode(data))
+    tx.defer(_ADD_EVENT, (head.org_id, event_id, name, tx.now, event.data))
+    tx.load += len(event.data) // 1024
+    if webhooks is None:
+        webhooks = head.cached(ActiveWebhooks).matching(name, data.get("agent_id"))
+    if name in ENDING_EVENTS:
+        note_verdict(tx, head.org_id, event)
+        for webhook in head.cached(ActiveWebhooks).read_by_people:
+            tx.notify(ClaimsOutdated(webhook.id))  # its lane may have claimed the hold ahead
+    enqueue(tx, event, webhooks)
+    return event
+
+
+def list_events(tx: Tx, org_id: int, query: EventQuery) -> Page[EventView]:
+    named, names = ("AND name = ?", [query.event]) if query.event else ("", [])
+    rest = f"FROM events WHERE org_id = ? AND id < ? {named} ORDER BY id DESC LIMIT ?"
+    params = [org_id, query.before, *names]
+    sizes = tx.all(f"SELECT id, length(data) {rest}", *params, query.limit + 1)
+    count = min(query.limit, fitting(size for _, size in sizes))
+    rows = tx.all(f"SELECT id, name, created_at, data {rest}", *params, count)
+    views = [EventView(id_, name, format_time(at), Raw(data)) for id_, name, at, data in rows]
+    return page_of(views, [event_id for event_id, _ in sizes], query.limit)

@@ -1,0 +1,129 @@
+"""Events from a team's own gate."""
+
+from decimal import Decimal
+from typing import Any
+
+from msgspec import Struct
+
+from vigil.db.tx import Tx
+from vigil.errors import Invalid, Refusal, TooLarge
+from vigil.events.names import GateEvent
+from vigil.jsontext import encode
+from vigil.ledger.store import Head, lock
+from vigil.orgs.idempotency import Memory, Ticket
+from vigil.orgs.keys import Key, revoked_keys, unknown_key
+from vigil.times import DAY
+from vigil.webhooks.outbox.event_log import emit
+from vigil.webhooks.subscriptions.webhook import ActiveWebhooks
+
+MAX_BATCH = 1000
+MAX_DATA_BYTES = 256 * 1024
+MAX_DELIVERIES = 10_000
+
+# In the contract's order.
+_GATE_FIELDS = dict.fromkeys(
+    "agent_id action_id event_id gate_status bii reason policy_digest ledger_seq".split()  # noqa: SIM905
+)
+_REVIEW_FIELDS = _GATE_FIELDS | dict.fromkeys(["outcome", "reviewer"])
+_FIELD_TYPES: list[tuple[str, set[type], str]] = [
+    ("action_id", {int, str}, "an integer or a string"),
+    ("bii", {int, Decimal}, "a number"),
+    ("reason", {str}, "a string"),
+    ("policy_digest", {str}, "a string"),
+    ("reviewer", {str}, "a string"),
+]
+
+
+class NewEvent(Struct, forbid_unknown_fields=True):
+    event: GateEvent
+    data: dict[str, Any]
+
+
+class Published(Struct, gc=False):
+    event_id: int
+    ledger_seq: int
+
+
+class Publication(Struct):
+    key: Key
+    events: list[NewEvent]
+    is_batch: bool
+    ticket: Ticket | None
+    deliveries: int = 0  # set when it is recorded
+
+
+def prepare(
+    key: Key, body: NewEvent | list[NewEvent], body_size: int, ticket: Ticket | None
+) -> Publication:
+    """Checks a request, and gives each event the contract's fields."""
+    events = body if isinstance(body, list) else [body]
+    if len(events) > MAX_BATCH:
+        raise TooLarge(f"a batch holds at most {MAX_BATCH:,} events; split it")
+    for place, event in enumerate(events):
+        try:
+            if body_size > MAX_DATA_BYTES and len(encode(event.data)) > MAX_DATA_BYTES:
+                raise TooLarge(f"data: it is over {MAX_DATA_BYTES // 1024} KiB; send less")
+            event.data = _complete(event, key)
+        except Refusal as refusal:
+            raise type(refusal)(f"[{place}].{refusal}" if events is body else refusal) from None
+    return Publication(key, events, events is body, ticket)
+
+
+def publish(tx: Tx, org_id: int, publications: list[Publication]) -> list[bytes | Exception]:
+    """Each answer is the JSON of a `Published`, or of a list of them."""
+    head = lock(tx, org_id)
+    revoked, subscriptions = head.cached(revoked_keys), head.cached(ActiveWebhooks)
+    memory = Memory(head, [publication.ticket for publication in publications])
+    answers: list[bytes | Exception] = []
+    for publication in publications:
+        try:
+            if publication.key.id in revoked:
+                raise unknown_key()
+            answer = memory.recall(publication.ticket)
+            if answer is None:
+                answer = _record(head, subscriptions, publication)
+                if publication.ticket:
+                    memory.remember(publication.ticket, answer, DAY)
+        except Refusal as refusal:
+            answers.append(refusal)
+        else:
+            answers.append(answer)
+        if tx.full:
+            break
+    return answers
+
+
+def _complete(event: NewEvent, key: Key) -> dict[str, Any]:
+    data = event.data
+    agent_id = data.get("agent_id")
+    if not isinstance(agent_id, str) or not 0 < len(agent_id) <= 256:
+        raise Invalid("data.agent_id: name the agent, with a string of 1 to 256 characters")
+    for name, types, wanted in _FIELD_TYPES:
+        value = data.get(name)
+        if value is not None and type(value) not in types:
+            raise Invalid(f"data.{name}: give {wanted}, or null")
+    family, _, state = event.event.partition(".")
+    if family == "gate":
+        return {**_GATE_FIELDS, **data, "gate_status": state, "source": key.name}
+    return {**_REVIEW_FIELDS, **data, "gate_status": "hold", "outcome": state, "source": key.name}
+
+
+def _record(head: Head, subscriptions: ActiveWebhooks, publication: Publication) -> bytes:
+    audiences = []
+    deliveries = 0
+    for event in publication.events:
+        audiences.append(subscriptions.matching(event.event, event.data["agent_id"]))
+        deliveries += len(audiences[-1])
+        if deliveries > MAX_DELIVERIES:
+            raise TooLarge(
+                f"this batch would make over {MAX_DELIVERIES:,} deliveries; send fewer events"
+            )
+    publication.deliveries = deliveries
+    by = {"by": publication.key.name}
+    published = []
+    for event, audience in zip(publication.events, audiences, strict=True):
+        emit(
+            head, event.event, event.data, "event.published", by, webhooks=audience, hash_data=True
+        )
+        published.append(Published(head.last_event_id, head.size))
+    return encode(published if publication.is_batch else published[0])

@@ -1,0 +1,282 @@
+"""Waiting deliveries: adding them, and leasing them to this node's lanes.
+
+A delivery is `pending` exactly while it has a row in `queue`. A lease moves the row's due time
+forward and sets a token, which its result must match. All of it runs under the org's lock.
+"""
+
+import logging
+import secrets
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from vigil.db.engine import Bulk, Row, insert_into
+from vigil.db.tx import Tx
+from vigil.events.names import AWAITING_EVENTS, ENDING_EVENTS, URGENT_EVENTS
+from vigil.events.shapes import Event
+from vigil.pages import fitting
+from vigil.webhooks.outbox.ended_holds import HOLD_ENDED, ended, hold_keys
+from vigil.webhooks.outbox.lifecycle import DeliveryStatus, delivery_ids
+from vigil.webhooks.outbox.totals import totals
+from vigil.webhooks.subscriptions.webhook import Webhook
+
+log = logging.getLogger("vigil.webhooks")
+
+# Two due times that have come whatever the clock does.
+AT_ONCE = 0  # the backlog: in the order of its events
+OVERDUE = 1  # with the retries, ahead of the backlog
+CLAIM_BYTES = 512  # what holding a delivery in memory costs, apart from its data
+EVENT_MISSING = "internal: its event is missing from the database, so it cannot be sent"
+
+_VERDICT_WAIT_MS = 250
+
+ADD_DELIVERY = insert_into(
+    "deliveries",
+    "id uuid, webhook_id bigint, event_id bigint, created_at bigint, event text, status text",
+)
+_QUEUE_COLUMNS = (
+    "id uuid, webhook_id bigint, event_id bigint, size bigint, attempts bigint, failures bigint, "
+    "due_at bigint, lease bigint, urgent boolean"
+)
+ENQUEUE = insert_into("queue", _QUEUE_COLUMNS)
+REQUEUE = insert_into(
+    "queue",
+    _QUEUE_COLUMNS,
+    "ON CONFLICT (id) DO UPDATE SET attempts = excluded.attempts, failures = excluded.failures, "
+    "due_at = excluded.due_at, lease = excluded.lease",
+)
+DEQUEUE = Bulk("id uuid", "DELETE FROM queue WHERE id IN (SELECT id FROM batch)")
+_LEASE = Bulk(
+    "id uuid", "UPDATE queue SET due_at = ?, lease = ? WHERE id IN (SELECT id FROM batch)"
+)
+_DROP = Bulk(
+    "id uuid",
+    "UPDATE deliveries SET status = ?, dropped_because = ? WHERE id IN (SELECT id FROM batch)",
+)
+# Three short index ranges, however long the backlog. An urgent delivery is in two of them.
+_DUE = " UNION ALL ".join(
+    f"SELECT * FROM (SELECT {rank}, due_at, event_id, id, size, attempts, failures FROM queue "
+    f"WHERE {condition} ORDER BY due_at, event_id LIMIT ?) part"
+    for rank, condition in enumerate(
+        [
+            "webhook_id + 0 = ? AND urgent AND due_at <= ?",
+            f"webhook_id = ? AND due_at BETWEEN {OVERDUE} AND ?",
+            "webhook_id = ? AND due_at = ?",
+        ]
+    )
+)
+_OVERTAKEN = Bulk(
+    "id bigint, by_retries boolean",
+    "SELECT id FROM batch WHERE "
+    "(SELECT min(due_at) FROM queue WHERE webhook_id + 0 = batch.id AND urgent) <= ? "
+    "OR by_retries AND "
+    f"(SELECT min(due_at) FROM queue WHERE webhook_id = batch.id AND due_at >= {OVERDUE}) <= ?",
+)
+READ_EVENTS = Bulk(
+    "id bigint",
+    "SELECT id, name, created_at, data FROM events "
+    "WHERE id IN (SELECT id FROM batch) AND org_id = ?",
+)
+
+
+class Claim(Struct, gc=False):
+    id: str
+    webhook_id: int
+    event: Event
+    size: int
+    attempts: int
+    failures: int
+    lease: int
+    leased_at: float  # on the monotonic clock
+
+
+class Room(NamedTuple):
+    deliveries: int
+    size: int
+
+
+NO_ROOM = Room(0, 0)
+
+
+class Intake:
+    """How a commit asks this node's lanes what they can take. Outside a server, nothing."""
+
+    def __init__(self) -> None:
+        self.lease_ms = 0
+        self.room: Callable[[Webhook], Room] = lambda _endpoint: NO_ROOM
+
+
+@dataclass(slots=True)
+class Handover:
+    """A notice: deliveries leased to a lane, and whether more are due in the queue."""
+
+    webhook: Webhook
+    claims: list[Claim] = field(default_factory=list)
+    more_due: bool = False
+    drained: bool = False
+    room: int = 0  # the most claims that it may come to hold
+    room_size: int = 0
+
+
+class DueNow(Struct):
+    """A notice for code that makes deliveries due by itself: the lane looks at once."""
+
+    org_id: int
+    webhook_id: int
+
+
+class _Handovers(dict[int, Handover]):
+    def __init__(self) -> None:
+        self.lease = secrets.randbits(63)
+        self.ids: dict[int, Iterator[str]] = {}  # by org, or gaps would tell of others' traffic
+
+    def of(self, tx: Tx, webhook: Webhook) -> Handover:
+        if webhook.id not in self:
+            handover = self[webhook.id] = Handover(webhook)
+            handover.room, handover.room_size = tx.shared[Intake].room(webhook)
+            tx.notify(handover)
+        return self[webhook.id]
+
+
+def enqueue(tx: Tx, event: Event, webhooks: list[Webhook]) -> None:
+    """Makes the event's deliveries. Those that their lane can take now are leased as they are
+    made, so that sending needs no second trip to the database."""
+    if not webhooks:
+        return
+    handovers, intake, org_id = tx.local[_Handovers], tx.shared[Intake], webhooks[0].org_id
+    ids = handovers.ids.get(org_id) or handovers.ids.setdefault(org_id, delivery_ids(tx.now))
+    size = len(event.data) + CLAIM_BYTES
+    urgent, is_verdict = event.name in URGENT_EVENTS, event.name in ENDING_EVENTS
+    for webhook in webhooks:
+        handover = handovers.of(tx, webhook)
+        delivery_id = next(ids)
+        due_at, lease = AT_ONCE, None
+        if (
+            len(handover.claims) < handover.room
+            and handover.room_size > 0
+            and not (is_verdict and webhook.opens_incidents)  # it may have to wait for its hold
+        ):
+            due_at, lease = tx.now + intake.lease_ms, handovers.lease
+            handover.room_size -= size
+            handover.claims.append(
+                Claim(delivery_id, webhook.id, event, size, 0, 0, lease, tx.began)
+            )
+        else:
+            handover.more_due = True
+        tx.defer(ADD_DELIVERY, (delivery_id, webhook.id, event.id, tx.now, event.name, "pending"))
+        tx.defer(ENQUEUE, (delivery_id, webhook.id, event.id, size, 0, 0, due_at, lease, urgent))
+        totals(tx, webhook.id).pending += 1
+    tx.load += len(webhooks)
+
+
+def claim_due(tx: Tx, webhook: Webhook, room: Room) -> None:
+    """Leases urgent events first, then retries by their time, then the backlog."""
+    most = room.deliveries
+    bounds = [each for time in (tx.now, tx.now, AT_ONCE) for each in (webhook.id, time, most)]
+    ranked = {
+        delivery_id: (event_id, size, attempts, failures)
+        for _, _, event_id, delivery_id, size, attempts, failures in sorted(tx.all(_DUE, *bounds))
+    }
+    due = list(ranked.items())[:most]
+    taken = due[: fitting((size for _, (_, size, _, _) in due), room.size)]
+    events = read_events(tx, webhook, [event_id for _, (event_id, _, _, _) in taken])
+    lease = secrets.randbits(63)
+    claims = [
+        Claim(delivery_id, webhook.id, events[event_id], size, attempts, failures, lease, tx.began)
+        for delivery_id, (event_id, size, attempts, failures) in taken
+        if event_id in events
+    ]
+    if len(claims) < len(taken):
+        orphans = [delivery_id for delivery_id, (event_id, *_) in taken if event_id not in events]
+        _drop_orphans(tx, webhook, orphans)
+    if webhook.read_by_people:
+        claims = _without_ended_holds(tx, webhook, claims)
+    if webhook.opens_incidents:
+        claims = _without_early_verdicts(tx, webhook, claims)
+    tx.bulk(_LEASE, [(claim.id,) for claim in claims], tx.now + tx.shared[Intake].lease_ms, lease)
+    tx.load += len(taken) + 10
+    handover = tx.local[_Handovers].of(tx, webhook)
+    handover.claims += claims
+    handover.drained = len(taken) == len(due) < room.deliveries
+    handover.more_due = not handover.drained
+    if handover.drained:  # so that events later in this commit do not put the lane behind again
+        handover.room = room.deliveries
+        handover.room_size = room.size - sum(claim.size for claim in claims)
+
+
+def drop(tx: Tx, delivery_ids: list[str], status: DeliveryStatus, reason: str) -> None:
+    """Gives deliveries up, with a reason that their `last_error` shows."""
+    rows = [(delivery_id,) for delivery_id in delivery_ids]
+    tx.bulk(DEQUEUE, rows)
+    tx.bulk(_DROP, rows, status, reason)
+
+
+def read_events(tx: Tx, webhook: Webhook, event_ids: list[int]) -> dict[int, Event]:
+    rows = tx.bulk(READ_EVENTS, [(event_id,) for event_id in event_ids], webhook.org_id)
+    return {row[0]: Event(*row) for row in rows}
+
+
+def _drop_orphans(tx: Tx, webhook: Webhook, orphans: list[str]) -> None:
+    drop(tx, orphans, "dead", EVENT_MISSING)
+    totals(tx, webhook.id).pending -= len(orphans)
+    fields = {
+        "org": webhook.org,
+        "webhook_id": webhook.id,
+        "delivery_id": orphans[0],
+        "failures": len(orphans),
+        "error": EVENT_MISSING,
+    }
+    log.error("delivery failed", extra={"fields": fields})
+
+
+def _without_ended_holds(tx: Tx, webhook: Webhook, claims: list[Claim]) -> list[Claim]:
+    over = ended(tx, webhook.org_id, (claim.event for claim in claims))
+    drop(tx, [claim.id for claim in claims if claim.event.id in over], "cancelled", HOLD_ENDED)
+    totals(tx, webhook.id).pending -= len(over)
+    return [claim for claim in claims if claim.event.id not in over]
+
+
+def _without_early_verdicts(tx: Tx, webhook: Webhook, claims: list[Claim]) -> list[Claim]:
+    """Puts off a verdict while any node is sending its hold. If it overtook the hold, nothing
+    would be left to close the incident."""
+    verdicts = hold_keys((claim.event for claim in claims), ENDING_EVENTS)
+    if not verdicts:
+        return claims
+    # Twice the lease, since another node's may be longer.
+    leased = tx.all(
+        "SELECT event_id FROM queue "
+        "WHERE webhook_id = ? AND due_at > ? AND due_at <= ? AND lease IS NOT NULL",
+        webhook.id,
+        tx.now,
+        tx.now + 2 * tx.shared[Intake].lease_ms,
+    )
+    in_flight = read_events(tx, webhook, [event_id for (event_id,) in leased])
+    opening = set(hold_keys(in_flight.values(), AWAITING_EVENTS).values())
+    early = {claim.id for claim in claims if verdicts.get(claim.event.id) in opening}
+    tx.bulk(_LEASE, [(delivery_id,) for delivery_id in early], tx.now + _VERDICT_WAIT_MS, None)
+    return [claim for claim in claims if claim.id not in early]
+
+
+def due_webhooks(tx: Tx) -> list[tuple[int, int]]:
+    """(org id, webhook id) of each active webhook with something due."""
+    return tx.all(
+        "SELECT org_id, id FROM webhook_health JOIN webhooks ON id = webhook_id "
+        "WHERE pending > 0 AND active "
+        "AND (SELECT min(due_at) FROM queue WHERE queue.webhook_id = webhooks.id) <= ?",
+        tx.now,
+    )
+
+
+def overtaken(tx: Tx, lanes: list[Row]) -> list[Row]:
+    """Of (webhook id, whether retries count), the ids with an urgent event or a retry due."""
+    return tx.bulk(_OVERTAKEN, lanes, tx.now, tx.now)
+
+
+def clear_leases(tx: Tx) -> None:
+    """Only for a server that knows itself to be the only one."""
+    tx.run(
+        "UPDATE queue SET lease = NULL, "
+        f"due_at = CASE WHEN failures > 0 THEN {OVERDUE} ELSE {AT_ONCE} END WHERE lease IS NOT NULL"
+    )

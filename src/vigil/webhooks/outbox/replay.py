@@ -1,0 +1,201 @@
+"""Sends a webhook what it has missed. The job is a row that moves on by a chunk per commit."""
+
+import logging
+from bisect import bisect_left
+from datetime import datetime
+
+import msgspec
+from msgspec import Struct
+
+from vigil.db.tx import Tx
+from vigil.errors import Invalid
+from vigil.events.names import EVENT_NAMES, URGENT_EVENTS
+from vigil.ledger.store import lock
+from vigil.orgs.keys import Key, lock_as
+from vigil.pages import fitting
+from vigil.times import DAY, format_time, parse_duration, to_instant
+from vigil.webhooks.outbox.lifecycle import delivery_ids
+from vigil.webhooks.outbox.queue import (
+    ADD_DELIVERY,
+    AT_ONCE,
+    CLAIM_BYTES,
+    ENQUEUE,
+    READ_EVENTS,
+    DueNow,
+    drop,
+)
+from vigil.webhooks.outbox.resend import resend, standings
+from vigil.webhooks.outbox.totals import totals
+from vigil.webhooks.subscriptions.registry import active_webhook
+from vigil.webhooks.subscriptions.webhook import Webhook
+
+log = logging.getLogger("vigil.webhooks")
+
+_CHUNK = 400
+_CLOCK_SLACK = DAY  # events are in time order, but for steps of the clock
+_UNWANTED = "unsubscribed: the event no longer matches the webhook's `events` and `agents`"
+
+
+class NewReplay(Struct, forbid_unknown_fields=True):
+    since: str  # an RFC 3339 time, or how long ago, like "2d"
+
+
+class ReplayStarted(Struct):
+    webhook_id: int
+    since: str
+    older_dead: int = 0  # dead deliveries that stay so, because they are from before `since`
+
+
+class _Subject(Struct):
+    """What decides whether an event is for a webhook."""
+
+    agent_id: str | None = None
+    webhook_id: msgspec.Raw = msgspec.Raw()
+
+
+def locate(tx: Tx, org_id: int, since_text: str) -> tuple[int, int]:
+    """The instant, and the id before which no event is that recent."""
+    since = _parse_since(since_text, tx.now)
+    end = tx.value("SELECT last_event_id + 1 FROM heads WHERE org_id = ?", org_id)
+
+    def time_from(event_id: int) -> int:
+        query = "SELECT created_at FROM events WHERE org_id = ? AND id >= ? ORDER BY id LIMIT 1"
+        return int(tx.value(query, org_id, event_id) or tx.now)
+
+    first = tx.value(
+        "SELECT id FROM events WHERE org_id = ? AND id >= ? AND created_at >= ? "
+        "ORDER BY id LIMIT 1",
+        org_id,
+        bisect_left(range(end), since - _CLOCK_SLACK, key=time_from),
+        since,
+    )
+    return since, first or end
+
+
+def count_dead_before(tx: Tx, webhook_id: int, event_id: int) -> int:
+    return sum(
+        tx.value(
+            "SELECT count(*) FROM deliveries WHERE webhook_id = ? AND status = 'dead' "
+            "AND event = ? AND event_id < ? AND dropped_because IS NULL",
+            webhook_id,
+            name,
+            event_id,
+        )
+        for name in EVENT_NAMES
+        if name != "ping"
+    )
+
+
+def start_replay(
+    tx: Tx, key: Key, webhook_id: int, since: int, first_event_id: int
+) -> ReplayStarted:
+    """One that is under way is widened to cover both."""
+    head = lock_as(tx, key)
+    active_webhook(head, webhook_id)
+    started = ReplayStarted(webhook_id, format_time(since))
+    if running := tx.one(
+        "DELETE FROM replays WHERE webhook_id = ? RETURNING since, next_event_id", webhook_id
+    ):
+        since, first_event_id = min(since, running[0]), min(first_event_id, running[1])
+    job = (webhook_id, since, first_event_id, head.last_event_id)
+    tx.run("INSERT INTO replays VALUES (?, ?, ?, ?)", *job)
+    head.append(
+        "webhook.replayed", {"by": key.name, "webhook_id": webhook_id, "since": started.since}
+    )
+    continue_replay(tx, key.org_id, webhook_id)
+    return started
+
+
+def unfinished_replays(tx: Tx) -> list[tuple[int, int]]:
+    """(org id, webhook id) pairs."""
+    return tx.all("SELECT org_id, id FROM replays JOIN webhooks ON id = webhook_id")
+
+
+def continue_replay(tx: Tx, org_id: int, webhook_id: int) -> bool:
+    """True while there is more to do."""
+    head = lock(tx, org_id)
+    job = tx.one(
+        "SELECT since, next_event_id, last_event_id FROM replays WHERE webhook_id = ?", webhook_id
+    )
+    if job is None:  # another node finished it, or the webhook was deactivated
+        return False
+    since, next_id, last_id = job
+    webhook = active_webhook(head, webhook_id)
+    rows = tx.all(
+        "SELECT id, name, created_at, length(data) FROM events "
+        "WHERE org_id = ? AND id BETWEEN ? AND ? ORDER BY id LIMIT ?",
+        org_id,
+        next_id,
+        last_id,
+        _CHUNK,
+    )
+    rows = rows[: fitting(row[3] for row in rows)]
+    events = {id_: (name, size) for id_, name, at, size in rows if name != "ping" and at >= since}
+    _send_missed(tx, webhook, events)
+    if rows and rows[-1][0] < last_id:
+        tx.run(
+            "UPDATE replays SET next_event_id = ? WHERE webhook_id = ?", rows[-1][0] + 1, webhook_id
+        )
+        return True
+    tx.run("DELETE FROM replays WHERE webhook_id = ?", webhook_id)
+    return False
+
+
+def _send_missed(tx: Tx, webhook: Webhook, events: dict[int, tuple[str, int]]) -> None:
+    event_ids = _concerning(tx, webhook, events)
+    existing = standings(tx, webhook.id, list(events))
+    ids = delivery_ids(tx.now)
+    for event_id in event_ids:
+        name, size = events[event_id]
+        delivery = existing.get(event_id)
+        if delivery is None:
+            identity = (next(ids), webhook.id, event_id)
+            tx.defer(ADD_DELIVERY, (*identity, tx.now, name, "pending"))
+            urgent = name in URGENT_EVENTS
+            tx.defer(ENQUEUE, (*identity, size + CLAIM_BYTES, 0, 0, AT_ONCE, None, urgent))
+            totals(tx, webhook.id).pending += 1
+        elif delivery.counted_dead or not (delivery.received or delivery.in_flight):
+            resend(tx, webhook, delivery, size, AT_ONCE)
+    others = (existing.get(event_id) for event_id in events.keys() - event_ids)
+    if unwanted := [delivery.id for delivery in others if delivery and delivery.counted_dead]:
+        drop(tx, unwanted, "cancelled", _UNWANTED)
+        totals(tx, webhook.id).dead -= len(unwanted)
+    if event_ids:
+        tx.notify(DueNow(webhook.org_id, webhook.id))
+
+
+def _concerning(tx: Tx, webhook: Webhook, events: dict[int, tuple[str, int]]) -> list[int]:
+    """Leaves out other kinds of event, other agents', and news of the webhook's own outages."""
+    events = {id_: (name, size) for id_, (name, size) in events.items() if name in webhook.events}
+    outages = {event_id for event_id, (name, _) in events.items() if name == "webhook.failing"}
+    doubtful = events if webhook.settings.agents else outages
+    foreign = set()
+    for event_id, *_, data in tx.bulk(READ_EVENTS, [(id_,) for id_ in doubtful], webhook.org_id):
+        try:
+            subject = msgspec.json.decode(data, type=_Subject)
+        except (msgspec.DecodeError, UnicodeDecodeError):
+            fields = {"org": webhook.org, "webhook_id": webhook.id, "event_id": event_id}
+            log.error("a replay left out an event that cannot be read", extra={"fields": fields})
+            foreign.add(event_id)
+            continue
+        own_outage = event_id in outages and bytes(subject.webhook_id) == b"%d" % webhook.id
+        if own_outage or not webhook.follows(subject.agent_id):
+            foreign.add(event_id)
+    return [event_id for event_id in events if event_id not in foreign]
+
+
+def _parse_since(text: str, now: int) -> int:
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        try:
+            return now - parse_duration(text, "since")
+        except Invalid:
+            moment = None
+    if moment is None or moment.tzinfo is None:
+        raise Invalid(
+            "since: give a time with its zone, like 2027-01-31T09:00:00Z, or how long ago, like 2d"
+        )
+    if to_instant(moment) > now + DAY:
+        raise Invalid(f"since: it is in the future; the time is now {format_time(now)}")
+    return max(0, to_instant(moment))

@@ -1,0 +1,85 @@
+"""Puts deliveries back in the queue, due now and with a fresh schedule."""
+
+from typing import NamedTuple
+
+from vigil.db.engine import Bulk
+from vigil.db.tx import Tx
+from vigil.errors import Conflict
+from vigil.events.names import URGENT_EVENTS
+from vigil.orgs.keys import Key, lock_as
+from vigil.webhooks.outbox.deliveries import DeliveryView, find_delivery
+from vigil.webhooks.outbox.ended_holds import ended
+from vigil.webhooks.outbox.lifecycle import DeliveryStatus
+from vigil.webhooks.outbox.queue import CLAIM_BYTES, OVERDUE, REQUEUE, DueNow, read_events
+from vigil.webhooks.outbox.totals import totals
+from vigil.webhooks.subscriptions.registry import active_webhook
+from vigil.webhooks.subscriptions.webhook import Webhook
+
+_REOPEN = Bulk(
+    "id uuid",
+    "UPDATE deliveries SET status = 'pending', dropped_because = NULL "
+    "WHERE id IN (SELECT id FROM batch)",
+)
+# As an ordered range, so that no planner takes the index that starts with the webhook.
+_AT_OR_AFTER = Bulk(
+    "event_id bigint, webhook_id bigint",
+    "SELECT (SELECT id FROM deliveries d "
+    "WHERE (d.event_id, d.webhook_id) >= (batch.event_id, batch.webhook_id) "
+    "ORDER BY d.event_id, d.webhook_id LIMIT 1) FROM batch",
+)
+_STANDING = Bulk(
+    "id uuid",
+    "SELECT event_id, id, event, status, attempts, delivered_at IS NOT NULL, "
+    "status = 'dead' AND event <> 'ping' AND dropped_because IS NULL, "
+    "(SELECT lease IS NOT NULL AND due_at > ? FROM queue WHERE queue.id = deliveries.id) "
+    "FROM deliveries WHERE id IN (SELECT id FROM batch) AND webhook_id + 0 = ?",
+)
+
+
+class Standing(NamedTuple):
+    event_id: int
+    id: str
+    event: str
+    status: DeliveryStatus
+    attempts: int
+    received: bool
+    counted_dead: bool  # in the webhook's `dead`
+    in_flight: bool
+
+
+def standings(tx: Tx, webhook_id: int, event_ids: list[int]) -> dict[int, Standing]:
+    """The webhook's deliveries of these events, and perhaps of later ones, by event."""
+    nearest = tx.bulk(_AT_OR_AFTER, [(event_id, webhook_id) for event_id in event_ids])
+    rows = tx.bulk(_STANDING, [row for row in nearest if row[0]], tx.now, webhook_id)
+    return {row[0]: Standing(*row) for row in rows}
+
+
+def resend(tx: Tx, webhook: Webhook, delivery: Standing, data_size: int, due_at: int) -> None:
+    """The caller notifies `DueNow`."""
+    if delivery.status != "pending":
+        tx.defer(_REOPEN, (delivery.id,))
+        sums = totals(tx, webhook.id)
+        sums.pending += 1
+        sums.dead -= delivery.counted_dead
+    identity = (delivery.id, webhook.id, delivery.event_id)
+    size, urgent = data_size + CLAIM_BYTES, delivery.event in URGENT_EVENTS
+    tx.defer(REQUEUE, (*identity, size, delivery.attempts, 0, due_at, None, urgent))
+
+
+def retry_delivery(tx: Tx, key: Key, delivery_id: str) -> DeliveryView:
+    head = lock_as(tx, key)
+    view = find_delivery(tx, key.org_id, delivery_id)
+    webhook = active_webhook(head, view.webhook_id)
+    if view.event == "ping":
+        raise Conflict(f"a ping is never retried; POST /webhooks/{webhook.id}/test sends another")
+    delivery = standings(tx, webhook.id, [view.event_id])[view.event_id]
+    if delivery.in_flight:
+        raise Conflict("this delivery is in flight; wait for its result")
+    events = read_events(tx, webhook, [view.event_id])
+    if not events:
+        raise Conflict("this delivery's event is missing from the database, so it cannot be sent")
+    if webhook.read_by_people and ended(tx, key.org_id, events.values()):
+        raise Conflict("this hold already has its verdict, so it is no longer announced")
+    resend(tx, webhook, delivery, len(events[view.event_id].data), OVERDUE)
+    tx.notify(DueNow(key.org_id, webhook.id))
+    return find_delivery(tx, key.org_id, delivery_id)

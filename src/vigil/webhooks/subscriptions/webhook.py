@@ -1,0 +1,81 @@
+"""A webhook as the sending side needs it, unsealed and ready to use."""
+
+import fnmatch
+import logging
+import re
+from collections import defaultdict
+from functools import cached_property
+
+import msgspec
+
+from vigil.db.tx import Tx
+from vigil.events.names import AWAITING_EVENTS, ENDING_EVENTS
+from vigil.orgs.orgs import org_slug
+from vigil.webhooks.subscriptions.request_template import RequestTemplate
+from vigil.webhooks.subscriptions.settings import UNREADABLE, WebhookSettings, unseal_settings
+
+log = logging.getLogger("vigil.webhooks")
+
+
+class Webhook:
+    def __init__(
+        self, webhook_id: int, org_id: int, org: str, revision: int, settings: WebhookSettings
+    ) -> None:
+        self.id = webhook_id
+        self.org_id = org_id
+        self.org = org
+        self.revision = revision
+        self.settings = settings
+        self.read_by_people = settings.format in ("slack", "pagerduty")
+        self.opens_incidents = settings.format == "pagerduty"
+        self.events: set[str] = set(settings.events)
+        if self.opens_incidents and self.events & AWAITING_EVENTS:
+            self.events |= ENDING_EVENTS  # only a verdict closes a hold's incident
+        globs = settings.agents
+        self._agents = re.compile("|".join(map(fnmatch.translate, globs))) if globs else None
+
+    @cached_property
+    def template(self) -> RequestTemplate:
+        return RequestTemplate(self.settings)
+
+    def follows(self, agent_id: str | None) -> bool:
+        return self._agents is None or agent_id is None or bool(self._agents.match(agent_id))
+
+
+class _LastLoaded(dict[int, dict[tuple[int, bytes], Webhook]]):
+    """Each org's endpoints by their id and sealed form, which every change makes anew."""
+
+
+class ActiveWebhooks:
+    """An org's active webhooks. Get it through `head.cached(Subscriptions)`."""
+
+    def __init__(self, tx: Tx, org_id: int) -> None:
+        org = org_slug(tx, org_id)
+        rows = tx.all(
+            "SELECT id, revision, config FROM webhooks WHERE org_id = ? AND active ORDER BY id",
+            org_id,
+        )
+        known = tx.shared[_LastLoaded].get(org_id, {})
+        loaded = tx.shared[_LastLoaded][org_id] = {
+            (webhook_id, sealed): known.get((webhook_id, sealed))
+            or Webhook(webhook_id, org_id, org, revision, unseal_settings(tx, sealed))
+            for webhook_id, revision, sealed in rows
+        }
+        self.by_id = {webhook.id: webhook for webhook in loaded.values()}
+        self._by_event: defaultdict[str, list[Webhook]] = defaultdict(list)
+        self.read_by_people = [each for each in loaded.values() if each.read_by_people]
+        for identity, webhook in loaded.items():
+            if webhook.settings is UNREADABLE and identity not in known:
+                fields = {"org": org, "webhook_id": webhook.id}
+                log.error("a webhook's stored settings cannot be read", extra={"fields": fields})
+            for name in webhook.events:
+                self._by_event[name].append(webhook)
+
+    def matching(self, name: str, agent_id: str | None) -> list[Webhook]:
+        return [webhook for webhook in self._by_event[name] if webhook.follows(agent_id)]
+
+
+class ClaimsOutdated(msgspec.Struct):
+    """A notice: what this node has claimed ahead for the webhook is out of date."""
+
+    webhook_id: int

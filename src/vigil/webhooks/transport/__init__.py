@@ -1,0 +1,1 @@
+"""Makes one signed request with libcurl. It may import `subscriptions` and all below that."""
