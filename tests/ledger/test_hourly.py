@@ -14,7 +14,8 @@ EVENT = "ledger.checkpoint"
 
 def sent(vigil):
     """How many there have been, once the job has had its turn."""
-    vigil.call(send_checkpoints.step, vigil.services)
+    for target in vigil.call(vigil.services.db.read, send_checkpoints.find):
+        vigil.call(send_checkpoints.step, vigil.services, *target)
     return len(vigil.items(f"/events?event={EVENT}"))
 
 
