@@ -9,7 +9,7 @@ from tests.support.waiting import eventually
 from tests.webhooks.parts import Turnstile, alter, attempted, event_ids, path, publish_many, settled
 from vigil.errors import Unavailable
 from vigil.webhooks.outbox import checkpoints, queue, replay
-from vigil.webhooks.transport import sender
+from vigil.webhooks.subscriptions.webhook import Webhook
 
 
 def logged(caplog, message):
@@ -45,10 +45,10 @@ def test_a_delivery_whose_event_is_gone_fails_alone(vigil, receiver, caplog):
 def test_a_formatter_that_raises_fails_that_delivery(
     vigil, receiver, names, host, monkeypatch, caplog
 ):
-    def render(webhook, delivery_id, event, url, real=sender.render):
+    def render(webhook, delivery_id, event, url, real=Webhook.render):
         return 1 / 0 if event.name == "gate.hold" else real(webhook, delivery_id, event, url)
 
-    monkeypatch.setattr(sender, "render", render)
+    monkeypatch.setattr(Webhook, "render", render)
     names[host] = ["127.0.0.1"]
     webhook = vigil.webhook(f"http://{host}:{receiver.server_port}")
     vigil.publish("gate.hold")

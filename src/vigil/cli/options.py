@@ -43,7 +43,7 @@ class SecretSetting(click.Option):
         return super().type_cast_value(ctx, value)
 
 
-FORMAT = OneOf("vigil.events.names:Format")
+FORMAT = OneOf("vigil.webhooks.formats:FormatName")
 
 note_option = click.option("--note", help="Why. It goes on the record, and into the event.")
 webhook_argument = click.argument("webhook_id", type=int)

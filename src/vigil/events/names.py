@@ -1,4 +1,4 @@
-"""The events, formats and delivery states that exist."""
+"""The events that exist. This module loads nothing heavy, since every command imports it."""
 
 from typing import Literal, get_args
 
@@ -11,10 +11,10 @@ GateEvent = Literal[
     "review.escalated",
 ]
 EventName = Literal[GateEvent, "ping", "webhook.failing", "ledger.checkpoint"]
-Format = Literal["json", "splunk_hec", "datadog", "slack", "pagerduty"]
+Outcome = Literal["released", "rejected", "escalated"]  # of a review
 
 URGENT_EVENTS = frozenset(["gate.collapse", "webhook.failing"])
-AWAITING_EVENTS = frozenset(["gate.hold", "review.escalated"])  # they call people to a hold
-ENDING_EVENTS = frozenset(["review.released", "review.rejected"])  # they end one
+AWAITING_EVENTS = frozenset(["gate.hold", "review.escalated"])  # These call people to a hold.
+ENDING_EVENTS = frozenset(["review.released", "review.rejected"])  # These end a hold.
 
 EVENT_NAMES: tuple[EventName, ...] = get_args(EventName)

@@ -9,7 +9,6 @@ from vigil.times import format_time
 from vigil.webhooks.outbox.queue import Claim
 from vigil.webhooks.subscriptions.webhook import Webhook
 from vigil.webhooks.transport.attempt import Attempt
-from vigil.webhooks.transport.diagnosis import ACKNOWLEDGEMENT_ADVICE
 
 log = logging.getLogger("vigil.webhooks")
 
@@ -56,7 +55,7 @@ class AttemptLog:
     def __init__(self, most_failures: int) -> None:
         self._most_failures = most_failures
         self._troubles: dict[int, _Trouble] = {}
-        self._acknowledging: set[int] = set()  # webhooks already warned of
+        self._warned: set[int] = set()  # the ids of webhooks
 
     def observe(self, webhook: Webhook, claim: Claim, attempt: Attempt) -> None:
         trouble = self._troubles.get(webhook.id)
@@ -64,8 +63,12 @@ class AttemptLog:
             if trouble and not trouble.told_of_recovery:
                 trouble.told_of_recovery = True
                 _write(logging.INFO, "webhook recovered", webhook, trouble)
-            if attempt.reply and webhook.settings.format == "splunk_hec":
-                self._warn_of_acknowledgements(webhook, attempt.reply)
+            warning = webhook.format.warning(attempt.reply)
+            if warning and webhook.id not in self._warned:
+                self._warned.add(webhook.id)
+                log.warning(
+                    warning, extra={"fields": {"org": webhook.org, "webhook_id": webhook.id}}
+                )
             return
         trouble = trouble or self._troubles.setdefault(webhook.id, _Trouble())
         trouble.failures += 1
@@ -77,13 +80,6 @@ class AttemptLog:
             trouble.quiet_until, trouble.told_of_recovery = attempt.ended + _QUIET_SECONDS, False
             last = {"delivery_id": claim.id, "event": claim.event.name, "error": attempt.error}
             _write(logging.WARNING, "delivery failed", webhook, trouble, attempt.fault, **last)
-
-    def _warn_of_acknowledgements(self, webhook: Webhook, reply: bytes) -> None:
-        """Splunk keeps each one until it is polled, and refuses events once it has too many."""
-        if b'"ackId"' in reply and webhook.id not in self._acknowledging:
-            self._acknowledging.add(webhook.id)
-            fields = {"org": webhook.org, "webhook_id": webhook.id}
-            log.warning(ACKNOWLEDGEMENT_ADVICE, extra={"fields": fields})
 
 
 def _write(

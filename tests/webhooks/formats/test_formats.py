@@ -9,13 +9,12 @@ from tests.support.server import GATE_EVENTS, REVIEW_EVENTS
 from tests.webhooks.parts import attempted, path, ping, seconds
 from vigil import verify
 from vigil.events.shapes import Event
-from vigil.webhooks.formats import render
+from vigil.webhooks.formats import FORMATS
 from vigil.webhooks.subscriptions.settings import WebhookSettings
 from vigil.webhooks.subscriptions.webhook import Webhook
 
 pytestmark = pytest.mark.one_engine
 
-FORMATS = ["json", "splunk_hec", "datadog", "slack", "pagerduty"]
 MARKUP = "<!channel> <https://evil.test|click> *bold* & :fire: \u202eevil"
 PAYMENT = {"tool": "send_money", "args": {"to": "an-argument"}}
 TEXTS = st.builds(lambda text, times: text * times, st.text("<&>*🦊é\n\0 a"), st.integers(1, 400))
@@ -24,7 +23,7 @@ TEXTS = st.builds(lambda text, times: text * times, st.text("<&>*🦊é\n\0 a"),
 def rendered(format, name, **data):
     webhook = Webhook(1, 1, "acme", 1, WebhookSettings("https://a.test", [name], format, "whsec_x"))
     event = Event(1, name, 0, json.dumps(data).encode())
-    return json.loads(render(webhook, "an-id", event, "https://vigil.test"))
+    return json.loads(webhook.render("an-id", event, "https://vigil.test"))
 
 
 def text_objects(message):

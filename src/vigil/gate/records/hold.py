@@ -11,8 +11,8 @@ from typing import Literal
 from msgspec import Struct
 
 from vigil.errors import Conflict, Forbidden
+from vigil.events.names import Outcome
 
-Outcome = Literal["released", "rejected", "escalated"]
 Review = Literal["pending", Outcome]
 
 TIMEOUT_REVIEWER = "vigil:timeout"

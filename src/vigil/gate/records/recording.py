@@ -4,6 +4,7 @@ from typing import Any
 
 from vigil.db.engine import insert_into
 from vigil.events.names import EventName
+from vigil.events.shapes import GATE_FIELDS
 from vigil.gate.policy import Verdict
 from vigil.gate.records.agent import Agent
 from vigil.gate.records.arguments import Arguments
@@ -27,17 +28,9 @@ _ADD_ACTION = insert_into(
 def event_data(
     agent: Agent, action_id: int, status: str, bii: float, reason: str | None, digest: str
 ) -> dict[str, Any]:
-    """The contract's fields, in its order; `emit` fills in the two numbers."""
-    return {
-        "agent_id": agent.id,
-        "action_id": action_id,
-        "event_id": None,
-        "gate_status": status,
-        "bii": bii,
-        "reason": reason,
-        "policy_digest": digest,
-        "ledger_seq": None,
-    }
+    """Returns the fields of a gate event. `emit` fills in `event_id` and `ledger_seq`."""
+    known = {"gate_status": status, "bii": bii, "reason": reason, "policy_digest": digest}
+    return {**GATE_FIELDS, "agent_id": agent.id, "action_id": action_id, **known}
 
 
 def record_decision(

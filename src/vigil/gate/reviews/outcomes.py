@@ -4,11 +4,11 @@ from msgspec import Struct
 
 from vigil.db.tx import Tx
 from vigil.errors import Conflict
-from vigil.events.names import EventName
+from vigil.events.names import EventName, Outcome
 from vigil.fields import Note
 from vigil.gate.records.actions import ActionView, get_action
 from vigil.gate.records.arguments import erase_decided
-from vigil.gate.records.hold import Hold, Outcome
+from vigil.gate.records.hold import Hold
 from vigil.gate.records.recording import event_data
 from vigil.gate.records.unit_of_work import UnitOfWork
 from vigil.orgs.keys import Key, lock_as

@@ -11,10 +11,12 @@ import msgspec
 from msgspec import NODEFAULT, Raw
 
 from vigil import errors
+from vigil.events.shapes import ENVELOPES, PublishedData
 from vigil.pages import PageQuery
-from vigil.server.openapi import events
+from vigil.server.openapi.headers import delivery_headers
 from vigil.server.replies import ErrorBody
 from vigil.server.routing import Route, Text
+from vigil.webhooks.formats import FORMATS
 
 Json = dict[str, Any]
 
@@ -83,10 +85,9 @@ def describe(routes: Iterable[Route[..., Any]]) -> Json:
         for refusal, description in _REFUSALS.items()
     }
     webhooks = {
-        envelope.__struct_config__.tag: _webhook(envelope, schemas)
-        for envelope in get_args(events.AnyEnvelope)
+        envelope.__struct_config__.tag: _webhook(envelope, schemas) for envelope in ENVELOPES
     }
-    published_data = schemas.of(events.PublishedData)
+    published_data = schemas.of(PublishedData)
     components = schemas.fill()
     # The handler takes any object, to pass further fields through, and checks these itself.
     components["NewEvent"]["properties"]["data"] = published_data
@@ -186,9 +187,9 @@ def _webhook(envelope: type[msgspec.Struct], schemas: _Schemas) -> Json:
     name = str(envelope.__struct_config__.tag)
     headers = [
         {"name": header, "in": "header", "required": True, "description": text, "schema": schema}
-        for header, text, schema in events.headers(name)
+        for header, text, schema in delivery_headers(name)
     ]
-    bodies = [schemas.of(kind) for kind in (envelope, *events.OTHER_FORMATS)]
+    bodies = [schemas.of(format.body or envelope) for format in FORMATS.values()]
     return {
         "post": {
             "operationId": f"on_{name.replace('.', '_')}",

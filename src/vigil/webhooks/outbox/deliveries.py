@@ -15,7 +15,6 @@ from vigil.events.shapes import Event
 from vigil.orgs.keys import Key
 from vigil.pages import Page, PageQuery, page_of
 from vigil.times import format_optional_time, format_time
-from vigil.webhooks.formats import envelope
 from vigil.webhooks.outbox.attempts import REPLY_PURPOSE
 from vigil.webhooks.outbox.lifecycle import STATUSES, DeliveryStatus
 from vigil.webhooks.outbox.queue import OVERDUE
@@ -117,7 +116,7 @@ def get_delivery(tx: Tx, key: Key, delivery_id: str) -> DeliveryDetail:
     )
     return DeliveryDetail(
         **asdict(view),
-        envelope=Raw(envelope(view.id, key.org, Event(*event)) if event else b"null"),
+        envelope=Raw(Event(*event).envelope(view.id, key.org) if event else b"null"),
         history=[_attempt_view(tx, key, row) for row in attempts],
     )
 

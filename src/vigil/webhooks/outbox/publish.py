@@ -1,13 +1,15 @@
 """Events from a team's own gate."""
 
 from decimal import Decimal
-from typing import Any
+from typing import Any, get_args
 
 from msgspec import Struct
+from msgspec.structs import fields
 
 from vigil.db.tx import Tx
 from vigil.errors import Invalid, Refusal, TooLarge
 from vigil.events.names import GateEvent
+from vigil.events.shapes import GATE_FIELDS, REVIEW_FIELDS, PublishedData
 from vigil.jsontext import encode
 from vigil.ledger.store import Head, lock
 from vigil.orgs.idempotency import Memory, Ticket
@@ -20,18 +22,11 @@ MAX_BATCH = 1000
 MAX_DATA_BYTES = 256 * 1024
 MAX_DELIVERIES = 10_000
 
-# In the contract's order.
-_GATE_FIELDS = dict.fromkeys(
-    "agent_id action_id event_id gate_status bii reason policy_digest ledger_seq".split()  # noqa: SIM905
-)
-_REVIEW_FIELDS = _GATE_FIELDS | dict.fromkeys(["outcome", "reviewer"])
-_FIELD_TYPES: list[tuple[str, set[type], str]] = [
-    ("action_id", {int, str}, "an integer or a string"),
-    ("bii", {int, Decimal}, "a number"),
-    ("reason", {str}, "a string"),
-    ("policy_digest", {str}, "a string"),
-    ("reviewer", {str}, "a string"),
-]
+_TYPE_NAMES = {int: "an integer", str: "a string", float: "a number"}
+# The optional fields, with the types that each may have.
+_OPTIONAL = {
+    field.name: get_args(field.type) for field in fields(PublishedData) if not field.required
+}
 
 
 class NewEvent(Struct, forbid_unknown_fields=True):
@@ -98,14 +93,15 @@ def _complete(event: NewEvent, key: Key) -> dict[str, Any]:
     agent_id = data.get("agent_id")
     if not isinstance(agent_id, str) or not 0 < len(agent_id) <= 256:
         raise Invalid("data.agent_id: name the agent, with a string of 1 to 256 characters")
-    for name, types, wanted in _FIELD_TYPES:
-        value = data.get(name)
-        if value is not None and type(value) not in types:
+    for name, types in _OPTIONAL.items():
+        given = type(data.get(name))
+        if given not in types and not (float in types and given in (int, Decimal)):
+            wanted = " or ".join(_TYPE_NAMES[each] for each in types if each in _TYPE_NAMES)
             raise Invalid(f"data.{name}: give {wanted}, or null")
     family, _, state = event.event.partition(".")
     if family == "gate":
-        return {**_GATE_FIELDS, **data, "gate_status": state, "source": key.name}
-    return {**_REVIEW_FIELDS, **data, "gate_status": "hold", "outcome": state, "source": key.name}
+        return {**GATE_FIELDS, **data, "gate_status": state, "source": key.name}
+    return {**REVIEW_FIELDS, **data, "gate_status": "hold", "outcome": state, "source": key.name}
 
 
 def _record(head: Head, subscriptions: ActiveWebhooks, publication: Publication) -> bytes:

@@ -156,7 +156,9 @@ def enqueue(tx: Tx, event: Event, webhooks: list[Webhook]) -> None:
         if (
             len(handover.claims) < handover.room
             and handover.room_size > 0
-            and not (is_verdict and webhook.opens_incidents)  # it may have to wait for its hold
+            and not (
+                is_verdict and webhook.format.opens_incidents
+            )  # it may have to wait for its hold
         ):
             due_at, lease = tx.now + intake.lease_ms, handovers.lease
             handover.room_size -= size
@@ -191,9 +193,9 @@ def claim_due(tx: Tx, webhook: Webhook, room: Room) -> None:
     if len(claims) < len(taken):
         orphans = [delivery_id for delivery_id, (event_id, *_) in taken if event_id not in events]
         _drop_orphans(tx, webhook, orphans)
-    if webhook.read_by_people:
+    if webhook.format.read_by_people:
         claims = _without_ended_holds(tx, webhook, claims)
-    if webhook.opens_incidents:
+    if webhook.format.opens_incidents:
         claims = _without_early_verdicts(tx, webhook, claims)
     tx.bulk(_LEASE, [(claim.id,) for claim in claims], tx.now + tx.shared[Intake].lease_ms, lease)
     tx.load += len(taken) + 10

@@ -78,7 +78,7 @@ def retry_delivery(tx: Tx, key: Key, delivery_id: str) -> DeliveryView:
     events = read_events(tx, webhook, [view.event_id])
     if not events:
         raise Conflict("this delivery's event is missing from the database, so it cannot be sent")
-    if webhook.read_by_people and ended(tx, key.org_id, events.values()):
+    if webhook.format.read_by_people and ended(tx, key.org_id, events.values()):
         raise Conflict("this hold already has its verdict, so it is no longer announced")
     resend(tx, webhook, delivery, len(events[view.event_id].data), OVERDUE)
     tx.notify(DueNow(key.org_id, webhook.id))

@@ -9,12 +9,12 @@ from msgspec.structs import asdict, replace
 
 from vigil.db.tx import Tx
 from vigil.errors import Conflict, Invalid
-from vigil.events.names import Format
 from vigil.fields import Note
 from vigil.ledger.store import Head
 from vigil.orgs.keys import Key, lock_as
 from vigil.times import HOUR, format_time, parse_duration
 from vigil.webhooks.addresses import Network
+from vigil.webhooks.formats import FORMATS, FormatName
 from vigil.webhooks.subscriptions.request_template import own_headers
 from vigil.webhooks.subscriptions.settings import (
     UNREADABLE,
@@ -32,7 +32,7 @@ from vigil.webhooks.subscriptions.settings import (
     seal_settings,
     unseal_settings,
 )
-from vigil.webhooks.subscriptions.urls import checked_url, is_slack, receiver_of, request_url
+from vigil.webhooks.subscriptions.urls import checked_url, has_secret_path, receiver_of, request_url
 from vigil.webhooks.subscriptions.views import WebhookView, get_webhook
 from vigil.webhooks.subscriptions.webhook import ActiveWebhooks, ClaimsOutdated, Webhook
 
@@ -43,7 +43,7 @@ LONGEST_GRACE = 12 * HOUR
 class NewWebhook(Struct, forbid_unknown_fields=True):
     url: Url
     events: Events
-    format: Format = "json"
+    format: FormatName = "json"
     description: Note | None = None
     token: Token | None = None
     headers: Headers | None = None
@@ -57,7 +57,7 @@ class WebhookChange(Struct, forbid_unknown_fields=True):
 
     url: Url | UnsetType = UNSET
     events: Events | UnsetType = UNSET
-    format: Format | UnsetType = UNSET
+    format: FormatName | UnsetType = UNSET
     description: Note | UnsetType | None = UNSET
     token: Token | UnsetType | None = UNSET
     headers: Headers | UnsetType | None = UNSET
@@ -213,7 +213,7 @@ def _changed_settings(old: WebhookSettings, given: dict[str, Any]) -> WebhookSet
 def _checked_together(settings: WebhookSettings) -> WebhookSettings:
     """The checks that span fields."""
     own_headers(settings)
-    settings.secret_path |= settings.format == "slack" or is_slack(settings.url)
+    settings.secret_path |= has_secret_path(settings.url, FORMATS[settings.format])
     return settings
 
 

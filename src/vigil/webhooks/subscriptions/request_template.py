@@ -5,8 +5,8 @@ from hmac import HMAC
 from urllib.parse import unquote_to_bytes, urlsplit
 
 from vigil.errors import Invalid
-from vigil.events.names import Format
 from vigil.signing import signing_key
+from vigil.webhooks.formats import FORMATS
 from vigil.webhooks.subscriptions.settings import Tls, WebhookSettings
 from vigil.webhooks.subscriptions.urls import (
     MASK,
@@ -16,12 +16,6 @@ from vigil.webhooks.subscriptions.urls import (
     request_url,
 )
 
-_TOKEN_HEADERS: dict[Format, tuple[str, str]] = {
-    "json": ("Authorization", "Bearer "),
-    "splunk_hec": ("Authorization", "Splunk "),
-    "datadog": ("DD-API-KEY", ""),
-    "slack": ("Authorization", "Bearer "),
-}
 _SHORTEST_SECRET = 4  # masking `?v=1` would only garble a reply
 
 
@@ -72,9 +66,9 @@ class RequestTemplate:
 def own_headers(settings: WebhookSettings) -> dict[str, str]:
     """Those from `headers`, `token` and the URL's login. Refuses two that claim the same one."""
     claims = [("`headers`", name, value) for name, value in (settings.headers or {}).items()]
-    if settings.token and settings.format in _TOKEN_HEADERS:
-        name, scheme = _TOKEN_HEADERS[settings.format]
-        claims.append(("`token`", name, scheme + settings.token))
+    format = FORMATS[settings.format]
+    if settings.token and format.token_header:
+        claims.append(("`token`", format.token_header, format.token_prefix + settings.token))
     parts = urlsplit(settings.url)
     if parts.username or parts.password:
         login = base64.b64encode(unquote_to_bytes(f"{parts.username}:{parts.password or ''}"))

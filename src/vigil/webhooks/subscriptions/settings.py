@@ -12,8 +12,9 @@ from msgspec import Meta, Struct
 
 from vigil.db.tx import Tx
 from vigil.errors import Invalid
-from vigil.events.names import EventName, Format
+from vigil.events.names import EventName
 from vigil.fields import Name
+from vigil.webhooks.formats import FORMATS, FormatName
 from vigil.webhooks.subscriptions.urls import MASK
 
 Url = Annotated[str, Meta(max_length=2048)]
@@ -23,6 +24,7 @@ Headers = Annotated[dict[str, Token], Meta(max_length=20)]
 Globs = Annotated[list[Name], Meta(max_length=100)]
 Concurrency = Annotated[int, Meta(ge=1, le=256)]
 
+_SCHEMES = {prefix for each in FORMATS.values() if (prefix := each.token_prefix)}
 _PURPOSE = b"webhook"
 _MOST_HEADER_BYTES = 8192  # what common servers accept
 _HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]{1,128}")
@@ -45,7 +47,7 @@ class WebhookSettings(Struct, omit_defaults=True):
 
     url: str
     events: list[EventName]
-    format: Format
+    format: FormatName
     secret: str
     description: str | None = None
     token: str | None = None
@@ -81,7 +83,7 @@ def unseal_settings(tx: Tx, sealed: bytes) -> WebhookSettings:
 
 def checked_token(token: str) -> str:
     # Vendors' examples show the scheme with the token, and it gets copied along.
-    token = re.sub(r"^(Bearer|Splunk) +", "", _checked_value(token, "token"))
+    token = re.sub(f"^({'|'.join(_SCHEMES)}) *", "", _checked_value(token, "token"))
     if not token:
         raise Invalid("token: it is empty; give the token, or null for none")
     return token

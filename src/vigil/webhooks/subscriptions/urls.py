@@ -11,10 +11,11 @@ from yarl import URL
 
 from vigil.errors import Invalid
 from vigil.webhooks.addresses import Address, Network, objection
+from vigil.webhooks.formats import FORMATS
+from vigil.webhooks.formats.base import Format
 
 MASK = "***"
 
-_SLACK_HOSTS = ("hooks.slack.com", "hooks.slack-gov.com")
 _HOST_NAME = re.compile(r"([a-z0-9_-]{1,63}\.)*[a-z0-9_-]{1,63}\.?")
 _SENT_AS_TYPED = "%/:?@!$&'()*+,;=[]"
 
@@ -57,8 +58,9 @@ def receiver_of(text: str) -> str:
     return f"{url.scheme}://{url.host_subcomponent}"
 
 
-def is_slack(text: str) -> bool:
-    return (URL(text).host or "").rstrip(".") in _SLACK_HOSTS
+def has_secret_path(text: str, format: Format) -> bool:
+    host = (URL(text).host or "").rstrip(".")
+    return format.secret_path or any(host in each.secret_path_hosts for each in FORMATS.values())
 
 
 def masked_url(text: str, *, secret_path: bool) -> str:

@@ -5,9 +5,10 @@ from msgspec import Struct
 from vigil.db.engine import Row
 from vigil.db.tx import Tx
 from vigil.errors import NotFound
-from vigil.events.names import EventName, Format
+from vigil.events.names import EventName
 from vigil.pages import Page, PageQuery, fitting, page_of
 from vigil.times import format_optional_time, format_time
+from vigil.webhooks.formats import FormatName
 from vigil.webhooks.subscriptions.settings import Tls, unseal_settings
 from vigil.webhooks.subscriptions.urls import MASK, masked_url
 
@@ -22,7 +23,7 @@ class WebhookView(Struct):
     id: int
     url: str
     events: list[EventName]
-    format: Format
+    format: FormatName
     description: str | None
     has_token: bool
     headers: dict[str, str]

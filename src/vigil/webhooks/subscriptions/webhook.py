@@ -10,7 +10,10 @@ import msgspec
 
 from vigil.db.tx import Tx
 from vigil.events.names import AWAITING_EVENTS, ENDING_EVENTS
+from vigil.events.shapes import Event
 from vigil.orgs.orgs import org_slug
+from vigil.webhooks.formats import FORMATS
+from vigil.webhooks.formats.base import Message
 from vigil.webhooks.subscriptions.request_template import RequestTemplate
 from vigil.webhooks.subscriptions.settings import UNREADABLE, WebhookSettings, unseal_settings
 
@@ -26,10 +29,9 @@ class Webhook:
         self.org = org
         self.revision = revision
         self.settings = settings
-        self.read_by_people = settings.format in ("slack", "pagerduty")
-        self.opens_incidents = settings.format == "pagerduty"
+        self.format = FORMATS[settings.format]
         self.events: set[str] = set(settings.events)
-        if self.opens_incidents and self.events & AWAITING_EVENTS:
+        if self.format.opens_incidents and self.events & AWAITING_EVENTS:
             self.events |= ENDING_EVENTS  # only a verdict closes a hold's incident
         globs = settings.agents
         self._agents = re.compile("|".join(map(fnmatch.translate, globs))) if globs else None
@@ -37,6 +39,10 @@ class Webhook:
     @cached_property
     def template(self) -> RequestTemplate:
         return RequestTemplate(self.settings)
+
+    def render(self, delivery_id: str, event: Event, public_url: str) -> bytes:
+        message = Message(delivery_id, event, self.org, self.settings.token, public_url)
+        return self.format.render(message)
 
     def follows(self, agent_id: str | None) -> bool:
         return self._agents is None or agent_id is None or bool(self._agents.match(agent_id))
@@ -63,7 +69,7 @@ class ActiveWebhooks:
         }
         self.by_id = {webhook.id: webhook for webhook in loaded.values()}
         self._by_event: defaultdict[str, list[Webhook]] = defaultdict(list)
-        self.read_by_people = [each for each in loaded.values() if each.read_by_people]
+        self.read_by_people = [each for each in loaded.values() if each.format.read_by_people]
         for identity, webhook in loaded.items():
             if webhook.settings is UNREADABLE and identity not in known:
                 fields = {"org": org, "webhook_id": webhook.id}

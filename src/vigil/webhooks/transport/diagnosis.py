@@ -6,10 +6,8 @@ hold the URL, and of a reply it takes only a vendor's own short reason.
 
 import errno
 import os
-import re
 from contextlib import suppress
 
-import msgspec
 import pycurl
 
 from vigil.visible import visible
@@ -44,15 +42,7 @@ _STATUS_ADVICE = {
     413: "raise the receiver's limit on the size of a body",
     429: "the receiver is limiting the rate, so VIGIL slows down",
 }
-_REASON_KEYS = {
-    "splunk_hec": ["text"],
-    "datadog": ["errors"],
-    "slack": ["error"],
-    "pagerduty": ["errors", "message"],
-}
-_SPLUNK_WANTS_A_CHANNEL = "Data channel is missing"
 
-ACKNOWLEDGEMENT_ADVICE = "turn off indexer acknowledgement for this token; VIGIL does not poll it"
 UNREADABLE_SETTINGS = (
     "internal: the webhook's stored settings cannot be read; register it again, and replay"
 )
@@ -61,14 +51,6 @@ UNREADABLE_SETTINGS = (
 def cause_of(error: str) -> str:
     """A word from a short list, for a metric's label."""
     return f"http_{error[5]}xx" if error.startswith("HTTP ") else error.partition(":")[0]
-
-
-def slack_refused(reply: bytes) -> bool:
-    """Slack's Web API answers 200 whatever happened, and puts the outcome in the body."""
-    try:
-        return msgspec.json.decode(reply, type=dict).get("ok") is False
-    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        return False
 
 
 def explain_own_fault(fault: Exception) -> str:
@@ -83,12 +65,8 @@ def explain_status(webhook: Webhook, handle: Handle, status: int) -> str:
             if location.startswith(("http://", "https://")):
                 place = f" to {_safe(webhook, receiver_of(location))}"
         return f"HTTP {status}: a redirect{place}, never followed; put the final address in `url`"
-    reason = _safe(webhook, _vendor_reason(webhook.settings.format, handle.reply))
-    advice = _STATUS_ADVICE.get(status)
-    if status < 300:
-        advice = "Slack did not post it; give an incoming webhook's URL in `url`"
-    elif reason == _SPLUNK_WANTS_A_CHANNEL:
-        advice = ACKNOWLEDGEMENT_ADVICE
+    reason = _safe(webhook, webhook.format.reason(handle.reply))
+    advice = webhook.format.advice(status, reason) or _STATUS_ADVICE.get(status)
     said = "; ".join(filter(None, [reason, advice]))
     return f"HTTP {status}: {said}" if said else f"HTTP {status}"
 
@@ -160,17 +138,6 @@ def _explain_connect(receiver: str, number: int) -> str:
         return f"refused: connection refused by {receiver}; check the port, and that it is running"
     why = f" ({os.strerror(number)})" if number else ""
     return f"unreachable: no connection to {receiver}{why}; check routes and firewalls"
-
-
-def _vendor_reason(format: str, reply: bytes) -> str:
-    if format == "slack" and re.fullmatch(rb"[a-z_]{1,64}", reply):
-        return reply.decode()
-    with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-        for key in _REASON_KEYS.get(format, ()):
-            match msgspec.json.decode(reply, type=dict).get(key):
-                case str(reason) | [str(reason), *_] | [{"detail": str(reason)}, *_]:
-                    return reason
-    return ""
 
 
 def _safe(webhook: Webhook, text: str) -> str:

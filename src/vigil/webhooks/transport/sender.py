@@ -16,7 +16,6 @@ from vigil.events.shapes import Event
 from vigil.signing import signature_header
 from vigil.times import Clock
 from vigil.webhooks.addresses import Network, objection
-from vigil.webhooks.formats import render
 from vigil.webhooks.subscriptions.request_template import RequestTemplate
 from vigil.webhooks.subscriptions.settings import UNREADABLE
 from vigil.webhooks.subscriptions.webhook import Webhook
@@ -27,7 +26,6 @@ from vigil.webhooks.transport.diagnosis import (
     explain_own_fault,
     explain_status,
     explain_unresolved,
-    slack_refused,
 )
 from vigil.webhooks.transport.handles import Egress, Handle, Handles
 from vigil.webhooks.transport.lookups import Lookups
@@ -140,7 +138,7 @@ class Sender:
     def _transfer(self, request: _Request, addresses: list[str], timeout: float) -> None:
         webhook, event = request.webhook, request.event
         template = webhook.template
-        body = render(webhook, request.delivery_id, event, self._public_url)
+        body = webhook.render(request.delivery_id, event, self._public_url)
         signature = signature_header(template.signing_keys(request.now), body, request.now // 1000)
         headers = [
             *template.headers,
@@ -167,9 +165,7 @@ class Sender:
                 return
             status, reply = handle.curl.getinfo(pycurl.RESPONSE_CODE), handle.reply
             # A broken or endless body does not undo a 2xx.
-            if 200 <= status < 300 and not (
-                reply and request.webhook.settings.format == "slack" and slack_refused(reply)
-            ):
+            if 200 <= status < 300 and not request.webhook.format.refuses(reply):
                 shown = reply and handle.template.masked(reply)[:REPLY_BYTES]
                 attempt = Attempt(request.started, time.monotonic(), status, None, shown)
             else:

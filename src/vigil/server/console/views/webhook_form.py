@@ -3,11 +3,12 @@ from typing import Any, get_args
 from multidict import MultiDict
 
 from vigil.errors import Invalid
-from vigil.events.names import Format, GateEvent
+from vigil.events.names import GateEvent
 from vigil.jsontext import shape
 from vigil.server.console.views.webhooks import back_to
 from vigil.server.console.visit import ID, Html, Notice, Reply, Visit, change, page
 from vigil.server.routes.webhooks import change_webhook, create_webhook, get_webhook
+from vigil.webhooks.formats import FORMATS
 from vigil.webhooks.subscriptions.registry import NewWebhook, WebhookChange
 from vigil.webhooks.subscriptions.views import WebhookView
 
@@ -49,9 +50,7 @@ async def edit(visit: Visit) -> Reply:
 
 
 def _form_page(visit: Visit, webhook: WebhookView | None, filled: MultiDict[str]) -> Html:
-    return Html(
-        "webhook_form.html", webhook=webhook, filled=visit.form or filled, formats=get_args(Format)
-    )
+    return Html("webhook_form.html", webhook=webhook, filled=visit.form or filled, formats=FORMATS)
 
 
 def _filled_from(webhook: WebhookView) -> MultiDict[str]:
