@@ -10,7 +10,7 @@ from vigil.gate.decisions.gate import Gate
 from vigil.gate.records.hold import Hold
 from vigil.gate.records.unit_of_work import UnitOfWork
 from vigil.server import server
-from vigil.webhooks.outbox.queue import Intake
+from vigil.webhooks.dispatch.dispatcher import Dispatcher
 from vigil.webhooks.transport.sender import Sender
 
 BREAKS = {}
@@ -103,4 +103,4 @@ def stays_down_after_a_failed_write():
 
 @named
 def takes_no_leases():
-    Intake.lease_ms = property(lambda _: 0, lambda *_: None)
+    Dispatcher.lease_ms = property(lambda _: 0, lambda *_: None)

@@ -32,7 +32,7 @@ from vigil.ledger.reading import get_entry
 from vigil.ledger.store import Head, lock, new_origin
 from vigil.orgs.orgs import OPERATOR, org_ids, org_slug
 from vigil.times import Clock, to_instant
-from vigil.webhooks.outbox.event_count import skip_event_ids
+from vigil.webhooks.outbox.event_log import skip_event_ids
 from vigil.webhooks.outbox.queue import clear_leases
 
 # Ids jump by more than any server could have used since the backup. Being set by the time, the

@@ -1,1 +1,1 @@
-"""Transactions, the two engines, migrations and encryption. It imports no other package."""
+"""Transactions, the two engines, migrations and encryption. It runs no other package's code."""

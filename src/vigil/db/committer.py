@@ -37,7 +37,7 @@ class Job:
 class Applied:
     results: list[tuple[Job, Any]]
     left: list[Job]
-    notices: list[object]
+    announcements: list[object]
     load: int = 0
 
 
@@ -102,7 +102,7 @@ class Committer:
         with rolled_back_on_error(self.connection):
             tx = self._store.begin(self.connection, write=True)
             tx.before_org_lock = self._enter
-            applied = Applied([], [], tx.notices)
+            applied = Applied([], [], tx.announcements)
             for (org_id, operation), group in groups.items():
                 self._enter(org_id)
                 results = operation(tx, org_id, [job.item for job in group])

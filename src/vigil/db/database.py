@@ -135,9 +135,9 @@ class Database:
                 for connection in connections:  # the idle ones are likely to be stuck too
                     connection.distrust()
 
-    def _announce(self, notice: object) -> None:
-        for listener in self._listeners[type(notice)]:
-            listener(notice)
+    def _announce(self, announcement: object) -> None:
+        for listener in self._listeners[type(announcement)]:
+            listener(announcement)
 
     def _claim_room(self, size: int) -> None:
         needed = _COPIES_ON_DISK * (size + JOB_BYTES)

@@ -1,5 +1,6 @@
 """What SQLite and PostgreSQL each provide. SQL is written once, with `?` placeholders."""
 
+import re
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Any, Protocol
@@ -32,6 +33,7 @@ class Bulk:
         self.types = dict(column.split() for column in columns.split(","))
         self.names = ", ".join(self.types)
         self.sql = sql
+        self.tables = set(re.findall(r"\b(?:INTO|UPDATE|FROM|JOIN) (?!batch\b)([a-z_]+)", sql))
         self.returns_rows = sql.startswith("SELECT") or "RETURNING" in sql
 
     def rows_of(self, org_id: int, records: Iterable[object]) -> list[Params]:
@@ -41,9 +43,8 @@ class Bulk:
 
 
 def insert_into(table: str, columns: str, on_conflict: str = "") -> Bulk:
-    bulk = Bulk(columns, "")
-    bulk.sql = f"INSERT INTO {table} ({bulk.names}) {WHOLE_BATCH} {on_conflict}"
-    return bulk
+    names = Bulk(columns, "").names
+    return Bulk(columns, f"INSERT INTO {table} ({names}) {WHOLE_BATCH} {on_conflict}")
 
 
 def upsert_into(table: str, columns: str, *, key: str) -> Bulk:

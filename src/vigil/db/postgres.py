@@ -151,8 +151,9 @@ class PostgresConnection:
             [row] = self._first_trip(b"%b;%b" % (self._begin_write, locking))
         else:
             [row] = self._trip(locking)
-        self.timeline = row[-1] and int(row[-1], 16)
-        return row[:-2], row[-2] + self._clock.offset
+        *columns, now, timeline = row
+        self.timeline = timeline and int(timeline, 16)
+        return tuple(columns), now + self._clock.offset
 
     def lock_schema(self) -> bool:
         self.run(f"SET LOCAL lock_timeout = 0; SELECT pg_advisory_xact_lock({_SCHEMA_LOCK})", ())

@@ -9,7 +9,7 @@ from vigil.db import schema, sealing
 from vigil.db.engine import Connection, Engine
 from vigil.db.sealing import Keyring, Sealer
 from vigil.db.sqlite import Sqlite
-from vigil.db.tx import Registry, Tx
+from vigil.db.tx import Node, Tx
 from vigil.errors import Conflict, Invalid, NotFound, Unavailable
 from vigil.times import Clock
 
@@ -18,10 +18,10 @@ from vigil.times import Clock
 class Store:
     engine: Engine
     sealer: Sealer
-    shared: Registry = field(default_factory=Registry)
+    node: Node = field(default_factory=Node)
 
     def begin(self, connection: Connection, *, write: bool) -> Tx:
-        return Tx(connection, self.sealer, self.shared, write)
+        return Tx(connection, self.sealer, self.node, write)
 
     @contextmanager
     def transaction(self, connection: Connection, *, write: bool) -> Iterator[Tx]:

@@ -1,46 +1,46 @@
 """A transaction, as use cases see it."""
 
 import time
-from collections import defaultdict
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from vigil.db.engine import Bulk, Connection, Params, Row
 from vigil.db.sealing import Sealer
 
+if TYPE_CHECKING:  # A transaction only carries these. Their own packages make and use them.
+    from vigil.ledger.store import Head
+    from vigil.webhooks.outbox.changes import Lanes, OutboxChanges
+
 T = TypeVar("T")
 
-# Rows, or KiB, after which a commit takes on no more requests.
+# A commit takes on no more requests once it has written this many rows, or KiB.
 _FULL_LOAD = 5000
 
 
-class Registry:
-    """One instance of each class that is asked for."""
+@dataclass
+class Node:
+    """What this process keeps between transactions. A rollback does not undo it."""
 
-    def __init__(self) -> None:
-        self._instances: dict[type, Any] = {}
-
-    def __getitem__(self, kind: type[T]) -> T:
-        if kind not in self._instances:
-            self._instances[kind] = kind()
-        instance: T = self._instances[kind]
-        return instance
+    config_cache: dict[tuple[int, object], tuple[int, Any]] = field(default_factory=dict)
+    # A server sets these two when it starts. An admin's command runs without them.
+    lanes: "Lanes | None" = None
+    after_failover: Callable[["Head"], None] | None = None
 
 
 class Tx:
-    def __init__(
-        self, connection: Connection, sealer: Sealer, shared: Registry, write: bool
-    ) -> None:
-        self.began = time.monotonic()  # just before `now` was read
+    def __init__(self, connection: Connection, sealer: Sealer, node: Node, write: bool) -> None:
+        self.began = time.monotonic()  # This is taken just before `now`.
         self.now = connection.begin(write=write)
         self.sealer = sealer
-        self.shared = shared  # lives as long as the process, and is not rolled back
-        self.local = Registry()
+        self.node = node
+        self.heads: dict[int, Head] = {}  # of the orgs that this transaction has locked
+        self.outbox: OutboxChanges | None = None
         self.load = 0
-        self.notices: list[object] = []
+        self.announcements: list[object] = []
         self.before_org_lock: Callable[[int], None] = lambda _org_id: None
         self._connection = connection
-        self._deferred: defaultdict[Bulk, list[Params]] = defaultdict(list)
+        self._deferred: dict[Bulk, list[Params]] = {}
         self._closing: list[Callable[[], None]] = []
 
     @property
@@ -81,22 +81,37 @@ class Tx:
         return self._connection.bulk(statement, rows, params)
 
     def defer(self, statement: Bulk, row: Params) -> None:
-        """Adds a row to one statement, which runs before the next query or the commit."""
+        """Adds a row to a statement that runs before the next query or the commit.
+
+        Statements that wait together never share a table, so their order cannot matter.
+        """
+        if statement not in self._deferred:
+            if any(statement.tables & waiting.tables for waiting in self._deferred):
+                self._flush()
+            self._deferred[statement] = []
         self._deferred[statement].append(row)
+
+    def cached(self, load: Callable[["Tx", int], T], org_id: int, config_version: int) -> T:
+        """Returns `load(tx, org_id)`, which runs again only when the version has changed."""
+        found = self.node.config_cache.get((org_id, load))
+        if found is None or found[0] != config_version:
+            found = self.node.config_cache[org_id, load] = (config_version, load(self, org_id))
+        value: T = found[1]
+        return value
 
     def before_commit(self, step: Callable[[], None]) -> None:
         self._closing.append(step)
 
-    def notify(self, notice: object) -> None:
-        """Tells this process's listeners for the notice's class, once the commit is on disk."""
-        self.notices.append(notice)
+    def notify(self, announcement: object) -> None:
+        """Tells this process's listeners for the announcement's class, once the commit is on disk."""
+        self.announcements.append(announcement)
 
     def finish(self) -> None:
         """Runs all that is left but the commit itself."""
         while self._closing:
             self._closing.pop()()
         self._flush()
-        self.local = Registry()  # its objects refer back here; a cycle would wait for the collector
+        self.heads.clear()  # They refer back here, and a cycle would be freed only later.
 
     def _flush(self) -> None:
         while self._deferred:

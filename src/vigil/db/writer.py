@@ -2,13 +2,13 @@
 
 These hold throughout:
 
-- A job gets its result only after its commit is on disk, and after that commit's notices.
+- A job gets its result only after its commit is on disk, and after that commit's announcements.
 - A job runs again only after a rollback. If its commit may have happened, it gets `Unavailable`.
 - A job that raises fails alone: its group is halved until the job is found.
 - Each round commits the urgent jobs, one group, and one job that runs alone, so no line starves.
 - The shared committer never waits long for a lock. An org that is locked from elsewhere is set
   aside, and only the patient committer writes for it until it is free. An org thus has one
-  transaction at a time, and its notices keep the order of its commits.
+  transaction at a time, and its announcements keep the order of its commits.
 - What waits is bounded in bytes, urgent jobs aside, and after a fault also in time. Jobs that are
   set aside have a bound of their own, so that they take no room from other orgs.
 - All state here belongs to the event loop.
@@ -227,9 +227,9 @@ class Writer:
         return left + more, trouble
 
     def _answer(self, applied: Applied) -> None:
-        for notice in applied.notices:
+        for announcement in applied.announcements:
             try:
-                self._announce(notice)
+                self._announce(announcement)
             except Exception:  # the commit stands, and its jobs must still be answered
                 log.exception("a commit's listener failed")
         for job, result in applied.results:

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Callable
+from operator import attrgetter
 from typing import Any, TypeVar
 
 from vigil.db.engine import insert_into
@@ -21,35 +22,23 @@ _HASH_BYTES = 32
 _ADD_ENTRY = insert_into("ledger", "org_id bigint, seq bigint, entry bytea, nodes bytea")
 
 
-class _Locked(dict[int, "Head"]):
-    pass
-
-
-class _ConfigCache(dict[tuple[int, Callable[..., Any]], tuple[int, Any]]):
-    pass
-
-
-class AfterFailover(list[Callable[["Head"], None]]):
-    """Steps that run when an org is first locked on a new timeline, before any other work."""
-
-
 class Head:
+    # These are the columns of the org's row in `heads`, which is saved before the commit.
+    size: int
+    frontier: bytes
+    config_version: int
+    last_action_id: int
+    last_event_id: int
+    last_object_id: int
+    timeline: int | None
+
     def __init__(self, tx: Tx, org_id: int) -> None:
         tx.before_org_lock(org_id)
-        self._stored = tx.lock_row(
-            "SELECT size, frontier, config_version, last_action_id, last_event_id, "
-            "last_object_id, timeline FROM heads WHERE org_id = ?",
-            org_id,
-        )
+        self._stored = tx.lock_row(_READ_HEAD, org_id)
+        vars(self).update(zip(_COLUMNS, self._stored, strict=True))
         self.tx = tx
         self.org_id = org_id
-        self.size: int = self._stored[0]
-        self._frontier = split_hashes(self._stored[1])
-        self._config_version: int = self._stored[2]
-        self.last_action_id: int = self._stored[3]
-        self.last_event_id: int = self._stored[4]
-        self.last_object_id: int = self._stored[5]
-        self.timeline: int | None = self._stored[6]
+        self._frontier = split_hashes(self.frontier)
         self._at = format_time(tx.now)
         tx.before_commit(self._save)
 
@@ -65,64 +54,53 @@ class Head:
 
     def record_change(self, kind: str, fields: dict[str, Any]) -> int:
         """Records a change of key, policy or webhook, which outdates every node's `cached`."""
-        # Random, so that a version which was rolled back is never met again.
-        self._config_version = secrets.randbits(63)
+        # The version is random, so that a version which was rolled back is never met again.
+        self.config_version = secrets.randbits(63)
         return self.append(kind, fields)
 
     def cached(self, load: Callable[[Tx, int], T]) -> T:
-        """`load(tx, org_id)`, run again only after a `record_change` on any node."""
-        cache = self.tx.shared[_ConfigCache]
-        found = cache.get((self.org_id, load))
-        if found is None or found[0] != self._config_version:
-            found = cache[self.org_id, load] = (self._config_version, load(self.tx, self.org_id))
-        value: T = found[1]
-        return value
+        """Returns `load(tx, org_id)`, which runs again only after a `record_change` on any node."""
+        return self.tx.cached(load, self.org_id, self.config_version)
 
     def next_object_id(self) -> int:
         self.last_object_id += 1
         return self.last_object_id
 
     def follow_timeline(self) -> None:
+        """After a failover, this runs before any other work for the org."""
         if self.timeline is not None:
-            steps = self.tx.shared[AfterFailover]
-            if not steps:  # this is an admin's command, so the failover is left for a server
-                return
-            for step in steps:
-                step(self)
+            if self.tx.node.after_failover is None:
+                return  # This is an admin's command, which leaves the failover to a server.
+            self.tx.node.after_failover(self)
         self.timeline = self.tx.timeline
 
     def _save(self) -> None:
-        current = (
-            self.size,
-            b"".join(self._frontier),
-            self._config_version,
-            self.last_action_id,
-            self.last_event_id,
-            self.last_object_id,
-            self.timeline,
-        )
-        if current != self._stored:
-            self.tx.run(
-                "UPDATE heads SET size = ?, frontier = ?, config_version = ?, last_action_id = ?, "
-                "last_event_id = ?, last_object_id = ?, timeline = ? WHERE org_id = ?",
-                *current,
-                self.org_id,
-            )
+        self.frontier = b"".join(self._frontier)
+        if (current := attrgetter(*_COLUMNS)(self)) != self._stored:
+            self.tx.run(_SAVE_HEAD, *current, self.org_id)
+
+
+_COLUMNS = tuple(Head.__annotations__)
+_READ_HEAD = f"SELECT {', '.join(_COLUMNS)} FROM heads WHERE org_id = ?"
+_SAVE_HEAD = f"UPDATE heads SET {' = ?, '.join(_COLUMNS)} = ? WHERE org_id = ?"
 
 
 def lock(tx: Tx, org_id: int) -> Head:
-    """The first step of every write: nothing that is read before it can be relied on."""
-    locked = tx.local[_Locked]
-    if org_id not in locked:
-        head = locked[org_id] = Head(tx, org_id)
+    """Every write starts here, since nothing that is read before the lock can be relied on."""
+    if org_id not in tx.heads:
+        head = tx.heads[org_id] = Head(tx, org_id)
         if tx.timeline not in (None, head.timeline):
             head.follow_timeline()
-    return locked[org_id]
+    return tx.heads[org_id]
 
 
 def create_ledger(tx: Tx, org_id: int, slug: str) -> Head:
     start = (org_id - 1) * _IDS_PER_ORG
-    tx.run("INSERT INTO heads VALUES (?, 0, ?, 0, ?, ?, ?, NULL)", org_id, b"", start, start, start)
+    tx.run(
+        "INSERT INTO heads (org_id, size, frontier, config_version, last_action_id, last_event_id, "
+        "last_object_id) VALUES (?, 0, ?, 0, ?, ?, ?)",
+        *(org_id, b"", start, start, start),
+    )
     sealed = tx.sealer.seal(new_signing_key(), SIGNING_KEY_PURPOSE)
     tx.run("INSERT INTO ledger_keys VALUES (?, ?, ?)", org_id, new_origin(slug), sealed)
     return lock(tx, org_id)

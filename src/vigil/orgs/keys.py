@@ -113,7 +113,8 @@ def issue_key(head: Head, new: NewKey, by: str, secret: str | None = None) -> Cr
     if tx.one("SELECT 1 FROM api_keys WHERE org_id = ? AND name = ?", head.org_id, new.name):
         raise Conflict(f"name: a key is or was named {new.name!r}; choose another name")
     secret = secret or f"vigil_{secrets.token_urlsafe(32)}"
-    row = (head.next_object_id(), new.name, " ".join(scopes), new.agent_id, tx.now, None)
+    key_id = head.next_object_id()
+    row = (key_id, new.name, " ".join(scopes), new.agent_id, tx.now, None)
     tx.run(
         f"INSERT INTO api_keys ({_COLUMNS}, org_id, hash) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
         *row,
@@ -122,7 +123,7 @@ def issue_key(head: Head, new: NewKey, by: str, secret: str | None = None) -> Cr
     )
     head.record_change(
         "key.created",
-        {"by": by, "key_id": row[0], "name": new.name, "scopes": scopes, "agent_id": new.agent_id},
+        {"by": by, "key_id": key_id, "name": new.name, "scopes": scopes, "agent_id": new.agent_id},
     )
     return CreatedKey(**asdict(_view(row)), key=secret)
 
@@ -149,7 +150,8 @@ def list_keys(tx: Tx, org_id: int, query: PageQuery) -> Page[KeyView]:
         query.before,
         query.limit + 1,
     )
-    return page_of([_view(row) for row in rows], [row[0] for row in rows], query.limit)
+    views = [_view(row) for row in rows]
+    return page_of(views, [view.id for view in views], query.limit)
 
 
 def _active_key(tx: Tx, column: str, value: object) -> Key:

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 
 from vigil.times import format_time
-from vigil.webhooks.outbox.queue import Claim
+from vigil.webhooks.outbox.changes import Claim
 from vigil.webhooks.subscriptions.webhook import Webhook
 from vigil.webhooks.transport.attempt import Attempt
 

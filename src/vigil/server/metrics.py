@@ -9,8 +9,8 @@ from typing import Any
 
 from vigil.db.tx import Tx
 from vigil.events.names import EVENT_NAMES
-from vigil.webhooks.outbox.event_count import count_events
-from vigil.webhooks.outbox.queue import Claim
+from vigil.webhooks.outbox.changes import Claim
+from vigil.webhooks.outbox.event_log import count_events
 from vigil.webhooks.subscriptions.webhook import Webhook
 from vigil.webhooks.transport.attempt import Attempt
 from vigil.webhooks.transport.diagnosis import cause_of

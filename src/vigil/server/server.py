@@ -75,7 +75,7 @@ async def running_server(
         void_releases_after_failovers(db)
         gate = Gate(db, clock)
         stack.push_async_callback(gate.close)
-        dispatcher = Dispatcher(db, sender, settings.retry_schedule)
+        dispatcher = store.node.lanes = Dispatcher(db, sender, settings.retry_schedule)
         stack.push_async_callback(dispatcher.drain)
         door = Door(settings.key_storage, clock)
         services = Services(settings, public_url, clock, door, db, gate, sender, dispatcher)

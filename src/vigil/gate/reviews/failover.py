@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 
 from vigil.db.database import Database
 from vigil.gate.reviews.expiry import void_releases
-from vigil.ledger.store import AfterFailover, Head
+from vigil.ledger.store import Head
 
 log = logging.getLogger("vigil.gate")
 
@@ -21,7 +21,7 @@ class _Failover(Struct):
 
 
 def void_releases_after_failovers(db: Database) -> None:
-    db.store.shared[AfterFailover].append(_void)
+    db.store.node.after_failover = _void
     db.listen(_Failover, _report)
 
 

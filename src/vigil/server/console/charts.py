@@ -8,7 +8,7 @@ from vigil.gate.agents.views import AgentDetail
 from vigil.gate.records.score import Score
 from vigil.server.console.rendering import instant
 from vigil.times import DAY, MINUTE, SECOND
-from vigil.webhooks.outbox.totals import Period, WebhookStats
+from vigil.webhooks.outbox.stats import Period, WebhookStats
 
 _CURVE_POINTS = 120
 _MOST_BARS = 48

@@ -1,11 +1,11 @@
 from vigil.pages import Page, PageQuery
 from vigil.server.routing import Context, route
 from vigil.webhooks.dispatch.ping import PingResult, ping
-from vigil.webhooks.outbox import deliveries, replay, resend, totals
+from vigil.webhooks.outbox import deliveries, replay, resend, stats
 from vigil.webhooks.outbox.cancel import cancel_waiting, change_and_cancel
 from vigil.webhooks.outbox.deliveries import DeliveryDetail, DeliveryQuery, DeliveryView
 from vigil.webhooks.outbox.replay import NewReplay, ReplayStarted
-from vigil.webhooks.outbox.totals import StatsQuery, WebhookStats
+from vigil.webhooks.outbox.stats import StatsQuery, WebhookStats
 from vigil.webhooks.subscriptions import registry, views
 from vigil.webhooks.subscriptions.registry import (
     CreatedWebhook,
@@ -79,7 +79,7 @@ async def replay_events(ctx: Context, webhook_id: int, body: NewReplay) -> Repla
 @route("GET", "/webhooks/{webhook_id}/stats", "read")
 async def webhook_stats(ctx: Context, webhook_id: int, query: StatsQuery) -> WebhookStats:
     """Shows attempts' results and mean duration over the last `hours`."""
-    return await ctx.services.db.read(totals.webhook_stats, ctx.key.org_id, webhook_id, query)
+    return await ctx.services.db.read(stats.webhook_stats, ctx.key.org_id, webhook_id, query)
 
 
 @route("GET", "/webhooks/{webhook_id}/deliveries", "read")

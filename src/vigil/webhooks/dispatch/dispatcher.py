@@ -18,7 +18,7 @@ from vigil.webhooks.dispatch.queue_sync import QueueSync
 from vigil.webhooks.dispatch.socket_limits import SocketLimits
 from vigil.webhooks.dispatch.throttle import Throttle
 from vigil.webhooks.outbox import queue
-from vigil.webhooks.outbox.queue import NO_ROOM, Claim, DueNow, Handover, Intake, Room
+from vigil.webhooks.outbox.changes import NO_ROOM, Claim, Handover, Room
 from vigil.webhooks.subscriptions.webhook import ClaimsOutdated, Webhook
 from vigil.webhooks.transport.attempt import Attempt
 from vigil.webhooks.transport.sender import Sender
@@ -52,13 +52,8 @@ class Dispatcher:
         self._backlogged: set[int] = set()  # orgs with a healthy lane that is behind
         self._stopping = False
         self._abandoned = False
-        intake = db.store.shared[Intake]
-        intake.lease_ms = round(
-            1000 * (self._longest_wait + sender.timeout + _LEASE_MARGIN_SECONDS)
-        )
-        intake.room = self._room_for_new
+        self.lease_ms = round(1000 * (self._longest_wait + sender.timeout + _LEASE_MARGIN_SECONDS))
         db.listen(Handover, self._receive)
-        db.listen(DueNow, lambda due: self._fall_behind(self._lane(due.org_id, due.webhook_id)))
         db.listen(ClaimsOutdated, lambda change: self._give_back(change.webhook_id))
 
     async def run(self) -> None:
@@ -105,7 +100,7 @@ class Dispatcher:
         share = _CLAIMED_BYTES // (len(self.lanes) + 1)
         return Room(lane.window(concurrency) - len(lane.ready), share - lane.held_size)
 
-    def _room_for_new(self, webhook: Webhook) -> Room:
+    def room_for_new(self, webhook: Webhook) -> Room:
         """May run on the writer's thread; a stale answer costs only a little memory or time."""
         lane = self.lanes.get(webhook.id) or Lane(webhook.org_id, webhook.id)
         return NO_ROOM if lane.behind else self._room(lane, webhook.settings.max_concurrency)

@@ -6,7 +6,7 @@ from vigil.backoff import Backoff
 from vigil.events.names import URGENT_EVENTS
 from vigil.webhooks.dispatch.throttle import Throttle
 from vigil.webhooks.outbox.attempts import Returned
-from vigil.webhooks.outbox.queue import Claim
+from vigil.webhooks.outbox.changes import Claim
 from vigil.webhooks.subscriptions.webhook import Webhook
 
 _WIDEST_WINDOW = 4096

@@ -15,7 +15,8 @@ from vigil.errors import Unavailable
 from vigil.ledger.store import lock
 from vigil.webhooks.dispatch.lane import Lane
 from vigil.webhooks.outbox.attempts import Returned, record_returned
-from vigil.webhooks.outbox.queue import Room, claim_due
+from vigil.webhooks.outbox.changes import Room
+from vigil.webhooks.outbox.queue import claim_due
 from vigil.webhooks.subscriptions.webhook import ActiveWebhooks
 
 log = logging.getLogger("vigil.webhooks")

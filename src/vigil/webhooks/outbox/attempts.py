@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from vigil.db.engine import Bulk, insert_into
 from vigil.db.tx import Tx
 from vigil.events.names import URGENT_EVENTS
+from vigil.webhooks.outbox.changes import Claim, changes
 from vigil.webhooks.outbox.lifecycle import DeliveryStatus, next_attempt_at
-from vigil.webhooks.outbox.queue import AT_ONCE, DEQUEUE, OVERDUE, REQUEUE, Claim
-from vigil.webhooks.outbox.totals import totals
+from vigil.webhooks.outbox.queue import AT_ONCE, DEQUEUE, OVERDUE, REQUEUE
 from vigil.webhooks.transport.attempt import Attempt
 
 REPLY_PURPOSE = b"reply"
@@ -43,26 +43,28 @@ Returned = tuple[Claim, Attempt | None]
 
 
 def record_returned(tx: Tx, returned: list[Returned], schedule: Sequence[int]) -> None:
-    """Recording a result twice is harmless."""
+    """Records the attempts and ends the leases. Recording the same claim twice is harmless."""
     lost = set(tx.bulk(_LOST_LEASES, [(claim.id, claim.lease) for claim, _ in returned]))
     tx.load += len(returned)
-    late = []
+    late, ended = [], []
     for claim, attempt in returned:
-        if lost and (claim.id, claim.lease) in lost:
+        if (claim.id, claim.lease) in lost:
             if attempt:
                 late.append((claim, attempt))
         elif attempt is None:
             due_at = OVERDUE if claim.failures else AT_ONCE
             _requeue(tx, claim, claim.attempts, claim.failures, due_at)
-        else:
-            _record_pending(tx, claim, attempt, claim.failures, schedule)
-    if late:
-        _record_late(tx, late, schedule)
+        elif _record_pending(tx, claim, attempt, claim.failures, schedule):
+            ended.append(claim.id)
+    for delivery_id in ended:  # Mixed with the retries above, these could not share a statement.
+        tx.defer(DEQUEUE, (delivery_id,))
+    _record_late(tx, late, schedule)
 
 
 def _record_pending(
     tx: Tx, claim: Claim, attempt: Attempt, earlier_failures: int, schedule: Sequence[int]
-) -> None:
+) -> bool:
+    """Returns true if the delivery has ended. The caller must then take it out of the queue."""
     attempts, failures = claim.attempts + 1, earlier_failures + 1
     due_at = None
     if attempt.error is not None:
@@ -70,12 +72,12 @@ def _record_pending(
     if_failed: DeliveryStatus = "dead" if due_at is None else "pending"
     record_attempt(tx, claim.webhook_id, claim.id, attempts, attempt, if_failed)
     if due_at is None:
-        tx.defer(DEQUEUE, (claim.id,))
-        sums = totals(tx, claim.webhook_id)
+        sums = changes(tx).totals[claim.webhook_id]
         sums.pending -= 1
         sums.dead += attempt.error is not None
     else:
         _requeue(tx, claim, attempts, failures, due_at)
+    return due_at is None
 
 
 def _record_late(tx: Tx, late: list[tuple[Claim, Attempt]], schedule: Sequence[int]) -> None:
@@ -91,8 +93,8 @@ def _record_late(tx: Tx, late: list[tuple[Claim, Attempt]], schedule: Sequence[i
         failures = unclaimed.pop((claim.id, claim.attempts))
         if failures is None:  # it has left the queue
             record_attempt(tx, claim.webhook_id, claim.id, claim.attempts + 1, attempt, "cancelled")
-        else:
-            _record_pending(tx, claim, attempt, failures, schedule)
+        elif _record_pending(tx, claim, attempt, failures, schedule):
+            tx.defer(DEQUEUE, (claim.id,))
 
 
 def record_attempt(
@@ -105,7 +107,7 @@ def record_attempt(
 ) -> None:
     ended_at = _ended_at(tx, attempt)
     duration = round((attempt.ended - attempt.started) * 1000)
-    sums = totals(tx, webhook_id)
+    sums = changes(tx).totals[webhook_id]
     sums.duration_ms += duration
     status: DeliveryStatus
     if attempt.error is None:

@@ -2,20 +2,16 @@
 
 from collections.abc import Sequence
 
-from vigil.db.engine import Bulk
 from vigil.db.tx import Tx
 from vigil.ledger.store import lock
 from vigil.orgs.keys import Key
 from vigil.webhooks.addresses import Network
-from vigil.webhooks.outbox.queue import DEQUEUE
-from vigil.webhooks.outbox.totals import totals
+from vigil.webhooks.outbox.changes import changes
+from vigil.webhooks.outbox.queue import drop
 from vigil.webhooks.subscriptions.registry import WebhookChange, change_webhook
 from vigil.webhooks.subscriptions.views import WebhookView
 
 _CHUNK = 1000
-_CANCEL = Bulk(
-    "id uuid", "UPDATE deliveries SET status = 'cancelled' WHERE id IN (SELECT id FROM batch)"
-)
 
 
 def change_and_cancel(
@@ -36,9 +32,8 @@ def cancel_waiting(tx: Tx, org_id: int, webhook_id: int) -> int:
     if not tx.one(inactive, org_id, webhook_id):
         return 0
     ids = tx.all("SELECT id FROM queue WHERE webhook_id = ? LIMIT ?", webhook_id, _CHUNK)
-    tx.bulk(DEQUEUE, ids)
-    tx.bulk(_CANCEL, ids)
-    totals(tx, webhook_id).pending -= len(ids)
+    drop(tx, [delivery_id for (delivery_id,) in ids], "cancelled", None)
+    changes(tx).totals[webhook_id].pending -= len(ids)
     return len(ids)
 
 

@@ -18,16 +18,12 @@ from vigil.webhooks.subscriptions.webhook import ActiveWebhooks
 _EVENT: EventName = "ledger.checkpoint"
 
 
-class _Subscribed(dict[int, tuple[int, bool]]):
-    """By org, with the configuration's version. `Head.cached` would need the org's lock."""
-
-
 def due_checkpoints(tx: Tx) -> list[tuple[int]]:
     """The id of each org that is due one."""
     return [
         (org_id,)
         for org_id, version in tx.all("SELECT org_id, config_version FROM heads")
-        if _has_subscriber(tx, org_id, version) and _is_due(tx, org_id)
+        if tx.cached(ActiveWebhooks, org_id, version).matching(_EVENT, None) and _is_due(tx, org_id)
     ]
 
 
@@ -35,13 +31,6 @@ def send_checkpoint(tx: Tx, org_id: int, data: dict[str, Any]) -> None:
     head = lock(tx, org_id)
     if _is_due(tx, org_id):
         emit(head, _EVENT, data, _EVENT, {})
-
-
-def _has_subscriber(tx: Tx, org_id: int, version: int) -> bool:
-    known = tx.shared[_Subscribed]
-    if org_id not in known or known[org_id][0] != version:
-        known[org_id] = version, bool(ActiveWebhooks(tx, org_id).matching(_EVENT, None))
-    return known[org_id][1]
 
 
 def _is_due(tx: Tx, org_id: int) -> bool:

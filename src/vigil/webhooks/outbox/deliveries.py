@@ -1,31 +1,25 @@
 """Shows deliveries, and what became of each attempt."""
 
-from itertools import product
+from itertools import product, starmap
 from typing import Annotated, Any
 from uuid import UUID
 
 from msgspec import Raw, Struct
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from vigil.db.engine import Row
+from vigil.db.rows import columns_of
 from vigil.db.tx import Tx
 from vigil.errors import NotFound
 from vigil.events.names import EVENT_NAMES, EventName
-from vigil.events.shapes import Event
 from vigil.orgs.keys import Key
 from vigil.pages import Page, PageQuery, page_of
 from vigil.times import format_optional_time, format_time
 from vigil.webhooks.outbox.attempts import REPLY_PURPOSE
 from vigil.webhooks.outbox.lifecycle import STATUSES, DeliveryStatus
-from vigil.webhooks.outbox.queue import OVERDUE
+from vigil.webhooks.outbox.queue import OVERDUE, read_events
 from vigil.webhooks.subscriptions.views import get_webhook
 
-_SELECT = """
-SELECT d.id, d.webhook_id, event, d.event_id, status, d.attempts, due_at, lease, status_code, error,
-    created_at, delivered_at, dropped_because
-FROM deliveries d LEFT JOIN queue ON queue.id = d.id
-    LEFT JOIN attempts ON delivery_id = d.id AND number = d.attempts
-"""
 _LONGEST_HISTORY = 1000
 
 
@@ -62,6 +56,22 @@ class DeliveryDetail(DeliveryView):
     history: list[AttemptView]  # oldest first
 
 
+_COLUMNS = columns_of(
+    DeliveryView,
+    id="d.id",
+    webhook_id="d.webhook_id",
+    event_id="d.event_id",
+    attempts="d.attempts",
+    next_attempt_at=f"CASE WHEN lease IS NOT NULL OR due_at <= {OVERDUE} THEN ? ELSE due_at END",
+    last_status_code="status_code",
+    last_error="error",
+)
+_SELECT = f"""
+SELECT dropped_because, {_COLUMNS} FROM deliveries d LEFT JOIN queue ON queue.id = d.id
+    LEFT JOIN attempts ON delivery_id = d.id AND number = d.attempts
+"""
+
+
 def list_deliveries(
     tx: Tx, org_id: int, webhook_id: int, query: DeliveryQuery
 ) -> Page[DeliveryView]:
@@ -79,10 +89,12 @@ def list_deliveries(
     rows = tx.all(
         f"{_SELECT} WHERE d.id IN (SELECT id FROM ({' UNION ALL '.join([one_range] * len(ranges))} "
         "ORDER BY event_id DESC LIMIT ?) page) ORDER BY d.event_id DESC",
+        tx.now,
         *(param for params in ranges for param in params),
         query.limit + 1,
     )
-    return page_of([_view(tx, row) for row in rows], [row[3] for row in rows], query.limit)
+    views = list(starmap(_view, rows))
+    return page_of(views, [view.event_id for view in views], query.limit)
 
 
 def find_delivery(tx: Tx, org_id: int, delivery_id: str) -> DeliveryView:
@@ -93,21 +105,16 @@ def find_delivery(tx: Tx, org_id: int, delivery_id: str) -> DeliveryView:
         raise missing from None
     row = tx.one(
         f"{_SELECT} WHERE d.id = ? AND (SELECT org_id FROM webhooks WHERE id = d.webhook_id) = ?",
-        spelled_out,
-        org_id,
+        *(tx.now, spelled_out, org_id),
     )
     if row is None:
         raise missing
-    return _view(tx, row)
+    return _view(*row)
 
 
 def get_delivery(tx: Tx, key: Key, delivery_id: str) -> DeliveryDetail:
     view = find_delivery(tx, key.org_id, delivery_id)
-    event = tx.one(
-        "SELECT id, name, created_at, data FROM events WHERE org_id = ? AND id = ?",
-        key.org_id,
-        view.event_id,
-    )
+    event = read_events(tx, key.org_id, [view.event_id]).get(view.event_id)
     attempts = tx.all(
         "SELECT number, started_at, duration_ms, status_code, error, reply FROM attempts "
         "WHERE delivery_id = ? AND number > ? ORDER BY number",
@@ -116,7 +123,7 @@ def get_delivery(tx: Tx, key: Key, delivery_id: str) -> DeliveryDetail:
     )
     return DeliveryDetail(
         **asdict(view),
-        envelope=Raw(Event(*event).envelope(view.id, key.org) if event else b"null"),
+        envelope=Raw(event.envelope(view.id, key.org) if event else b"null"),
         history=[_attempt_view(tx, key, row) for row in attempts],
     )
 
@@ -131,21 +138,13 @@ def _attempt_view(tx: Tx, key: Key, row: Row) -> AttemptView:
     )
 
 
-def _view(tx: Tx, row: Row) -> DeliveryView:
-    id_, webhook_id, event, event_id, status, attempts, due_at, lease, code, error = row[:10]
-    created_at, done_at, dropped_because = row[10:]
-    if lease is not None or (due_at is not None and due_at <= OVERDUE):
-        due_at = tx.now
-    return DeliveryView(
-        id=id_,
-        webhook_id=webhook_id,
-        event=event,
-        event_id=event_id,
-        status=status,
-        attempts=attempts,
-        next_attempt_at=format_optional_time(due_at),
-        last_status_code=code,
-        last_error=dropped_because or (error and error.decode()),
-        created_at=format_time(created_at),
-        delivered_at=format_optional_time(done_at),
+def _view(dropped_because: str | None, *columns: Any) -> DeliveryView:
+    stored: Any = DeliveryView(*columns)  # Its times are still numbers, and its error is bytes.
+    view: DeliveryView = replace(
+        stored,
+        next_attempt_at=format_optional_time(stored.next_attempt_at),
+        last_error=dropped_because or (stored.last_error and stored.last_error.decode()),
+        created_at=format_time(stored.created_at),
+        delivered_at=format_optional_time(stored.delivered_at),
     )
+    return view

@@ -1,4 +1,4 @@
-"""Records events, and lists them."""
+"""Records events, lists them and counts them."""
 
 import hashlib
 from typing import Any
@@ -20,6 +20,15 @@ from vigil.webhooks.subscriptions.webhook import ActiveWebhooks, ClaimsOutdated,
 _ADD_EVENT = insert_into(
     "events", "org_id bigint, id bigint, name text, created_at bigint, data bytea"
 )
+# Ids have no gaps except at a restore, so the events need not be counted.
+# An org without a row has skipped no id since its first event.
+_COUNT = """
+SELECT last_event_id - coalesce(
+    (SELECT unused FROM unused_event_ids WHERE org_id = heads.org_id),
+    (SELECT min(id) - 1 FROM events WHERE org_id = heads.org_id),
+    last_event_id
+) FROM heads WHERE org_id = ?
+"""
 
 
 class EventQuery(PageQuery):
@@ -77,3 +86,19 @@ def list_events(tx: Tx, org_id: int, query: EventQuery) -> Page[EventView]:
     rows = tx.all(f"SELECT id, name, created_at, data {rest}", *params, count)
     views = [EventView(id_, name, format_time(at), Raw(data)) for id_, name, at, data in rows]
     return page_of(views, [event_id for event_id, _ in sizes], query.limit)
+
+
+def count_events(tx: Tx, org_id: int) -> int:
+    count: int = tx.value(_COUNT, org_id)
+    return count
+
+
+def skip_event_ids(head: Head, through: int) -> None:
+    """Makes `through + 1` the next id. It must come before any event of its transaction."""
+    head.tx.run(
+        "INSERT INTO unused_event_ids (org_id, unused) VALUES (?, ?) "
+        "ON CONFLICT (org_id) DO UPDATE SET unused = excluded.unused",
+        head.org_id,
+        through - count_events(head.tx, head.org_id),
+    )
+    head.last_event_id = through

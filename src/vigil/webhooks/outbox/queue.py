@@ -6,20 +6,20 @@ forward and sets a token, which its result must match. All of it runs under the 
 
 import logging
 import secrets
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Iterable
+from itertools import starmap
 
 from msgspec import Struct
 
 from vigil.db.engine import Bulk, Row, insert_into
+from vigil.db.rows import columns_of
 from vigil.db.tx import Tx
 from vigil.events.names import AWAITING_EVENTS, ENDING_EVENTS, URGENT_EVENTS
 from vigil.events.shapes import Event
 from vigil.pages import fitting
+from vigil.webhooks.outbox.changes import Claim, Room, changes
 from vigil.webhooks.outbox.ended_holds import HOLD_ENDED, ended, hold_keys
 from vigil.webhooks.outbox.lifecycle import DeliveryStatus, delivery_ids
-from vigil.webhooks.outbox.totals import totals
 from vigil.webhooks.subscriptions.webhook import Webhook
 
 log = logging.getLogger("vigil.webhooks")
@@ -55,9 +55,22 @@ _DROP = Bulk(
     "id uuid",
     "UPDATE deliveries SET status = ?, dropped_because = ? WHERE id IN (SELECT id FROM batch)",
 )
-# Three short index ranges, however long the backlog. An urgent delivery is in two of them.
+
+
+class _Due(Struct, order=True, gc=False):
+    rank: int
+    due_at: int
+    event_id: int
+    id: str
+    size: int
+    attempts: int
+    failures: int
+
+
+# This reads three short index ranges, however long the backlog is. An urgent delivery is in two.
+# Here and below, `webhook_id + 0` picks the index `queue_urgent`, which is on that expression.
 _DUE = " UNION ALL ".join(
-    f"SELECT * FROM (SELECT {rank}, due_at, event_id, id, size, attempts, failures FROM queue "
+    f"SELECT * FROM (SELECT {columns_of(_Due, rank=str(rank))} FROM queue "
     f"WHERE {condition} ORDER BY due_at, event_id LIMIT ?) part"
     for rank, condition in enumerate(
         [
@@ -74,70 +87,10 @@ _OVERTAKEN = Bulk(
     "OR by_retries AND "
     f"(SELECT min(due_at) FROM queue WHERE webhook_id = batch.id AND due_at >= {OVERDUE}) <= ?",
 )
-READ_EVENTS = Bulk(
+_READ_EVENTS = Bulk(
     "id bigint",
-    "SELECT id, name, created_at, data FROM events "
-    "WHERE id IN (SELECT id FROM batch) AND org_id = ?",
+    f"SELECT {columns_of(Event)} FROM events WHERE id IN (SELECT id FROM batch) AND org_id = ?",
 )
-
-
-class Claim(Struct, gc=False):
-    id: str
-    webhook_id: int
-    event: Event
-    size: int
-    attempts: int
-    failures: int
-    lease: int
-    leased_at: float  # on the monotonic clock
-
-
-class Room(NamedTuple):
-    deliveries: int
-    size: int
-
-
-NO_ROOM = Room(0, 0)
-
-
-class Intake:
-    """How a commit asks this node's lanes what they can take. Outside a server, nothing."""
-
-    def __init__(self) -> None:
-        self.lease_ms = 0
-        self.room: Callable[[Webhook], Room] = lambda _endpoint: NO_ROOM
-
-
-@dataclass(slots=True)
-class Handover:
-    """A notice: deliveries leased to a lane, and whether more are due in the queue."""
-
-    webhook: Webhook
-    claims: list[Claim] = field(default_factory=list)
-    more_due: bool = False
-    drained: bool = False
-    room: int = 0  # the most claims that it may come to hold
-    room_size: int = 0
-
-
-class DueNow(Struct):
-    """A notice for code that makes deliveries due by itself: the lane looks at once."""
-
-    org_id: int
-    webhook_id: int
-
-
-class _Handovers(dict[int, Handover]):
-    def __init__(self) -> None:
-        self.lease = secrets.randbits(63)
-        self.ids: dict[int, Iterator[str]] = {}  # by org, or gaps would tell of others' traffic
-
-    def of(self, tx: Tx, webhook: Webhook) -> Handover:
-        if webhook.id not in self:
-            handover = self[webhook.id] = Handover(webhook)
-            handover.room, handover.room_size = tx.shared[Intake].room(webhook)
-            tx.notify(handover)
-        return self[webhook.id]
 
 
 def enqueue(tx: Tx, event: Event, webhooks: list[Webhook]) -> None:
@@ -145,12 +98,12 @@ def enqueue(tx: Tx, event: Event, webhooks: list[Webhook]) -> None:
     made, so that sending needs no second trip to the database."""
     if not webhooks:
         return
-    handovers, intake, org_id = tx.local[_Handovers], tx.shared[Intake], webhooks[0].org_id
-    ids = handovers.ids.get(org_id) or handovers.ids.setdefault(org_id, delivery_ids(tx.now))
+    outbox = changes(tx)
+    ids = outbox.delivery_ids.setdefault(webhooks[0].org_id, delivery_ids(tx.now))
     size = len(event.data) + CLAIM_BYTES
     urgent, is_verdict = event.name in URGENT_EVENTS, event.name in ENDING_EVENTS
     for webhook in webhooks:
-        handover = handovers.of(tx, webhook)
+        handover = outbox.handover(tx, webhook)
         delivery_id = next(ids)
         due_at, lease = AT_ONCE, None
         if (
@@ -160,7 +113,7 @@ def enqueue(tx: Tx, event: Event, webhooks: list[Webhook]) -> None:
                 is_verdict and webhook.format.opens_incidents
             )  # it may have to wait for its hold
         ):
-            due_at, lease = tx.now + intake.lease_ms, handovers.lease
+            due_at, lease = tx.now + outbox.lease_ms, outbox.lease
             handover.room_size -= size
             handover.claims.append(
                 Claim(delivery_id, webhook.id, event, size, 0, 0, lease, tx.began)
@@ -169,7 +122,7 @@ def enqueue(tx: Tx, event: Event, webhooks: list[Webhook]) -> None:
             handover.more_due = True
         tx.defer(ADD_DELIVERY, (delivery_id, webhook.id, event.id, tx.now, event.name, "pending"))
         tx.defer(ENQUEUE, (delivery_id, webhook.id, event.id, size, 0, 0, due_at, lease, urgent))
-        totals(tx, webhook.id).pending += 1
+        outbox.totals[webhook.id].pending += 1
     tx.load += len(webhooks)
 
 
@@ -177,29 +130,26 @@ def claim_due(tx: Tx, webhook: Webhook, room: Room) -> None:
     """Leases urgent events first, then retries by their time, then the backlog."""
     most = room.deliveries
     bounds = [each for time in (tx.now, tx.now, AT_ONCE) for each in (webhook.id, time, most)]
-    ranked = {
-        delivery_id: (event_id, size, attempts, failures)
-        for _, _, event_id, delivery_id, size, attempts, failures in sorted(tx.all(_DUE, *bounds))
-    }
-    due = list(ranked.items())[:most]
-    taken = due[: fitting((size for _, (_, size, _, _) in due), room.size)]
-    events = read_events(tx, webhook, [event_id for _, (event_id, _, _, _) in taken])
-    lease = secrets.randbits(63)
-    claims = [
-        Claim(delivery_id, webhook.id, events[event_id], size, attempts, failures, lease, tx.began)
-        for delivery_id, (event_id, size, attempts, failures) in taken
-        if event_id in events
-    ]
-    if len(claims) < len(taken):
-        orphans = [delivery_id for delivery_id, (event_id, *_) in taken if event_id not in events]
+    ranked = {row.id: row for row in sorted(starmap(_Due, tx.all(_DUE, *bounds)))}
+    due = list(ranked.values())[:most]
+    taken = due[: fitting((row.size for row in due), room.size)]
+    events = read_events(tx, webhook.org_id, [row.event_id for row in taken])
+    lease, claims, orphans = secrets.randbits(63), [], []
+    for row in taken:
+        if event := events.get(row.event_id):
+            counts = (row.size, row.attempts, row.failures)
+            claims.append(Claim(row.id, webhook.id, event, *counts, lease, tx.began))
+        else:
+            orphans.append(row.id)
+    if orphans:
         _drop_orphans(tx, webhook, orphans)
     if webhook.format.read_by_people:
         claims = _without_ended_holds(tx, webhook, claims)
     if webhook.format.opens_incidents:
         claims = _without_early_verdicts(tx, webhook, claims)
-    tx.bulk(_LEASE, [(claim.id,) for claim in claims], tx.now + tx.shared[Intake].lease_ms, lease)
+    tx.bulk(_LEASE, [(claim.id,) for claim in claims], tx.now + changes(tx).lease_ms, lease)
     tx.load += len(taken) + 10
-    handover = tx.local[_Handovers].of(tx, webhook)
+    handover = changes(tx).handover(tx, webhook)
     handover.claims += claims
     handover.drained = len(taken) == len(due) < room.deliveries
     handover.more_due = not handover.drained
@@ -208,21 +158,21 @@ def claim_due(tx: Tx, webhook: Webhook, room: Room) -> None:
         handover.room_size = room.size - sum(claim.size for claim in claims)
 
 
-def drop(tx: Tx, delivery_ids: list[str], status: DeliveryStatus, reason: str) -> None:
+def drop(tx: Tx, ids: list[str], status: DeliveryStatus, why: str | None) -> None:
     """Gives deliveries up, with a reason that their `last_error` shows."""
-    rows = [(delivery_id,) for delivery_id in delivery_ids]
+    rows = [(delivery_id,) for delivery_id in ids]
     tx.bulk(DEQUEUE, rows)
-    tx.bulk(_DROP, rows, status, reason)
+    tx.bulk(_DROP, rows, status, why)
 
 
-def read_events(tx: Tx, webhook: Webhook, event_ids: list[int]) -> dict[int, Event]:
-    rows = tx.bulk(READ_EVENTS, [(event_id,) for event_id in event_ids], webhook.org_id)
-    return {row[0]: Event(*row) for row in rows}
+def read_events(tx: Tx, org_id: int, event_ids: Iterable[int]) -> dict[int, Event]:
+    rows = tx.bulk(_READ_EVENTS, [(event_id,) for event_id in event_ids], org_id)
+    return {event.id: event for event in starmap(Event, rows)}
 
 
 def _drop_orphans(tx: Tx, webhook: Webhook, orphans: list[str]) -> None:
     drop(tx, orphans, "dead", EVENT_MISSING)
-    totals(tx, webhook.id).pending -= len(orphans)
+    changes(tx).totals[webhook.id].pending -= len(orphans)
     fields = {
         "org": webhook.org,
         "webhook_id": webhook.id,
@@ -236,7 +186,7 @@ def _drop_orphans(tx: Tx, webhook: Webhook, orphans: list[str]) -> None:
 def _without_ended_holds(tx: Tx, webhook: Webhook, claims: list[Claim]) -> list[Claim]:
     over = ended(tx, webhook.org_id, (claim.event for claim in claims))
     drop(tx, [claim.id for claim in claims if claim.event.id in over], "cancelled", HOLD_ENDED)
-    totals(tx, webhook.id).pending -= len(over)
+    changes(tx).totals[webhook.id].pending -= len(over)
     return [claim for claim in claims if claim.event.id not in over]
 
 
@@ -252,9 +202,9 @@ def _without_early_verdicts(tx: Tx, webhook: Webhook, claims: list[Claim]) -> li
         "WHERE webhook_id = ? AND due_at > ? AND due_at <= ? AND lease IS NOT NULL",
         webhook.id,
         tx.now,
-        tx.now + 2 * tx.shared[Intake].lease_ms,
+        tx.now + 2 * changes(tx).lease_ms,
     )
-    in_flight = read_events(tx, webhook, [event_id for (event_id,) in leased])
+    in_flight = read_events(tx, webhook.org_id, [event_id for (event_id,) in leased])
     opening = set(hold_keys(in_flight.values(), AWAITING_EVENTS).values())
     early = {claim.id for claim in claims if verdicts.get(claim.event.id) in opening}
     tx.bulk(_LEASE, [(delivery_id,) for delivery_id in early], tx.now + _VERDICT_WAIT_MS, None)

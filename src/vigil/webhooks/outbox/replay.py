@@ -3,10 +3,12 @@
 import logging
 from bisect import bisect_left
 from datetime import datetime
+from itertools import starmap
 
 import msgspec
 from msgspec import Struct
 
+from vigil.db.rows import columns_of
 from vigil.db.tx import Tx
 from vigil.errors import Invalid
 from vigil.events.names import EVENT_NAMES, URGENT_EVENTS
@@ -14,18 +16,17 @@ from vigil.ledger.store import lock
 from vigil.orgs.keys import Key, lock_as
 from vigil.pages import fitting
 from vigil.times import DAY, format_time, parse_duration, to_instant
+from vigil.webhooks.outbox.changes import changes
 from vigil.webhooks.outbox.lifecycle import delivery_ids
 from vigil.webhooks.outbox.queue import (
     ADD_DELIVERY,
     AT_ONCE,
     CLAIM_BYTES,
     ENQUEUE,
-    READ_EVENTS,
-    DueNow,
     drop,
+    read_events,
 )
 from vigil.webhooks.outbox.resend import resend, standings
-from vigil.webhooks.outbox.totals import totals
 from vigil.webhooks.subscriptions.registry import active_webhook
 from vigil.webhooks.subscriptions.webhook import Webhook
 
@@ -44,6 +45,15 @@ class ReplayStarted(Struct):
     webhook_id: int
     since: str
     older_dead: int = 0  # dead deliveries that stay so, because they are from before `since`
+
+
+class _Heading(Struct):
+    """An event without its data."""
+
+    id: int
+    name: str
+    created_at: int
+    size: int
 
 
 class _Subject(Struct):
@@ -93,10 +103,10 @@ def start_replay(
     head = lock_as(tx, key)
     active_webhook(head, webhook_id)
     started = ReplayStarted(webhook_id, format_time(since))
-    if running := tx.one(
+    for running_since, next_event_id in tx.all(
         "DELETE FROM replays WHERE webhook_id = ? RETURNING since, next_event_id", webhook_id
     ):
-        since, first_event_id = min(since, running[0]), min(first_event_id, running[1])
+        since, first_event_id = min(since, running_since), min(first_event_id, next_event_id)
     job = (webhook_id, since, first_event_id, head.last_event_id)
     tx.run("INSERT INTO replays VALUES (?, ?, ?, ?)", *job)
     head.append(
@@ -122,66 +132,59 @@ def continue_replay(tx: Tx, org_id: int, webhook_id: int) -> bool:
     since, next_id, last_id = job
     webhook = active_webhook(head, webhook_id)
     rows = tx.all(
-        "SELECT id, name, created_at, length(data) FROM events "
+        f"SELECT {columns_of(_Heading, size='length(data)')} FROM events "
         "WHERE org_id = ? AND id BETWEEN ? AND ? ORDER BY id LIMIT ?",
-        org_id,
-        next_id,
-        last_id,
-        _CHUNK,
+        *(org_id, next_id, last_id, _CHUNK),
     )
-    rows = rows[: fitting(row[3] for row in rows)]
-    events = {id_: (name, size) for id_, name, at, size in rows if name != "ping" and at >= since}
+    chunk = list(starmap(_Heading, rows))
+    chunk = chunk[: fitting(each.size for each in chunk)]
+    events = {each.id: each for each in chunk if each.name != "ping" and each.created_at >= since}
     _send_missed(tx, webhook, events)
-    if rows and rows[-1][0] < last_id:
-        tx.run(
-            "UPDATE replays SET next_event_id = ? WHERE webhook_id = ?", rows[-1][0] + 1, webhook_id
-        )
+    if chunk and (reached := chunk[-1].id) < last_id:
+        tx.run("UPDATE replays SET next_event_id = ? WHERE webhook_id = ?", reached + 1, webhook_id)
         return True
     tx.run("DELETE FROM replays WHERE webhook_id = ?", webhook_id)
     return False
 
 
-def _send_missed(tx: Tx, webhook: Webhook, events: dict[int, tuple[str, int]]) -> None:
-    event_ids = _concerning(tx, webhook, events)
+def _send_missed(tx: Tx, webhook: Webhook, events: dict[int, _Heading]) -> None:
+    wanted = _concerning(tx, webhook, events)
     existing = standings(tx, webhook.id, list(events))
-    ids = delivery_ids(tx.now)
-    for event_id in event_ids:
-        name, size = events[event_id]
-        delivery = existing.get(event_id)
-        if delivery is None:
-            identity = (next(ids), webhook.id, event_id)
-            tx.defer(ADD_DELIVERY, (*identity, tx.now, name, "pending"))
-            urgent = name in URGENT_EVENTS
-            tx.defer(ENQUEUE, (*identity, size + CLAIM_BYTES, 0, 0, AT_ONCE, None, urgent))
-            totals(tx, webhook.id).pending += 1
-        elif delivery.counted_dead or not (delivery.received or delivery.in_flight):
-            resend(tx, webhook, delivery, size, AT_ONCE)
-    others = (existing.get(event_id) for event_id in events.keys() - event_ids)
-    if unwanted := [delivery.id for delivery in others if delivery and delivery.counted_dead]:
-        drop(tx, unwanted, "cancelled", _UNWANTED)
-        totals(tx, webhook.id).dead -= len(unwanted)
-    if event_ids:
-        tx.notify(DueNow(webhook.org_id, webhook.id))
+    ids, outbox = delivery_ids(tx.now), changes(tx)
+    for event in (each for each in wanted.values() if each.id not in existing):
+        identity, urgent = (next(ids), webhook.id, event.id), event.name in URGENT_EVENTS
+        tx.defer(ADD_DELIVERY, (*identity, tx.now, event.name, "pending"))
+        tx.defer(ENQUEUE, (*identity, event.size + CLAIM_BYTES, 0, 0, AT_ONCE, None, urgent))
+        outbox.totals[webhook.id].pending += 1
+        outbox.handover(tx, webhook).more_due = True
+    unwanted = []
+    for event_id, delivery in existing.items():
+        missed = delivery.counted_dead or not (delivery.received or delivery.in_flight)
+        if event_id in wanted and missed:
+            resend(tx, webhook, delivery, events[event_id].size, AT_ONCE)
+        elif event_id in events and delivery.counted_dead:
+            unwanted.append(delivery.id)
+    drop(tx, unwanted, "cancelled", _UNWANTED)
+    outbox.totals[webhook.id].dead -= len(unwanted)
 
 
-def _concerning(tx: Tx, webhook: Webhook, events: dict[int, tuple[str, int]]) -> list[int]:
-    """Leaves out other kinds of event, other agents', and news of the webhook's own outages."""
-    events = {id_: (name, size) for id_, (name, size) in events.items() if name in webhook.events}
-    outages = {event_id for event_id, (name, _) in events.items() if name == "webhook.failing"}
-    doubtful = events if webhook.settings.agents else outages
-    foreign = set()
-    for event_id, *_, data in tx.bulk(READ_EVENTS, [(id_,) for id_ in doubtful], webhook.org_id):
+def _concerning(tx: Tx, webhook: Webhook, events: dict[int, _Heading]) -> dict[int, _Heading]:
+    """Leaves out other kinds of event, other agents' events, and the webhook's own outages."""
+    wanted = {id_: each for id_, each in events.items() if each.name in webhook.events}
+    outages = {id_ for id_, each in wanted.items() if each.name == "webhook.failing"}
+    doubtful = wanted if webhook.settings.agents else outages
+    for event in read_events(tx, webhook.org_id, doubtful).values():
         try:
-            subject = msgspec.json.decode(data, type=_Subject)
+            subject = msgspec.json.decode(event.data, type=_Subject)
         except (msgspec.DecodeError, UnicodeDecodeError):
-            fields = {"org": webhook.org, "webhook_id": webhook.id, "event_id": event_id}
+            fields = {"org": webhook.org, "webhook_id": webhook.id, "event_id": event.id}
             log.error("a replay left out an event that cannot be read", extra={"fields": fields})
-            foreign.add(event_id)
+            del wanted[event.id]
             continue
-        own_outage = event_id in outages and bytes(subject.webhook_id) == b"%d" % webhook.id
+        own_outage = event.id in outages and bytes(subject.webhook_id) == b"%d" % webhook.id
         if own_outage or not webhook.follows(subject.agent_id):
-            foreign.add(event_id)
-    return [event_id for event_id in events if event_id not in foreign]
+            del wanted[event.id]
+    return wanted
 
 
 def _parse_since(text: str, now: int) -> int:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from vigil.db.engine import Row
+from vigil.db.rows import columns_of
 from vigil.db.tx import Tx
 from vigil.errors import NotFound
 from vigil.events.names import EventName
@@ -12,11 +12,23 @@ from vigil.webhooks.formats import FormatName
 from vigil.webhooks.subscriptions.settings import Tls, unseal_settings
 from vigil.webhooks.subscriptions.urls import MASK, masked_url
 
-_SELECT = """
-SELECT id, active, config, created_at, pending, dead, failing_since,
-    EXISTS (SELECT 1 FROM replays WHERE replays.webhook_id = webhooks.id)
-FROM webhooks JOIN webhook_health ON webhook_id = id WHERE org_id = ?
-"""
+
+class _Row(Struct):
+    id: int
+    active: bool
+    config: bytes
+    created_at: int
+    pending: int
+    dead: int
+    failing_since: int | None
+    replaying: bool
+
+
+_REPLAYING = "EXISTS (SELECT 1 FROM replays WHERE replays.webhook_id = webhooks.id)"
+_SELECT = (
+    f"SELECT {columns_of(_Row, replaying=_REPLAYING)} "
+    "FROM webhooks JOIN webhook_health ON webhook_id = id WHERE org_id = ?"
+)
 
 
 class WebhookView(Struct):
@@ -44,22 +56,20 @@ def get_webhook(tx: Tx, org_id: int, webhook_id: int) -> WebhookView:
     row = tx.one(f"{_SELECT} AND id = ?", org_id, webhook_id)
     if row is None:
         raise NotFound(f"there is no webhook {webhook_id}")
-    return _view(tx, row)
+    return _view(tx, _Row(*row))
 
 
 def list_webhooks(tx: Tx, org_id: int, query: PageQuery) -> Page[WebhookView]:
-    rows = tx.all(
-        f"{_SELECT} AND id < ? ORDER BY id DESC LIMIT ?", org_id, query.before, query.limit + 1
-    )
-    shown = rows[: fitting(len(row[2]) for row in rows)]
-    return page_of([_view(tx, row) for row in shown], [row[0] for row in rows], query.limit)
+    newest = f"{_SELECT} AND id < ? ORDER BY id DESC LIMIT ?"
+    rows = [_Row(*row) for row in tx.all(newest, org_id, query.before, query.limit + 1)]
+    shown = rows[: fitting(len(row.config) for row in rows)]
+    return page_of([_view(tx, row) for row in shown], [row.id for row in rows], query.limit)
 
 
-def _view(tx: Tx, row: Row) -> WebhookView:
-    webhook_id, active, sealed, created_at, pending, dead, failing_since, replaying = row
-    settings = unseal_settings(tx, sealed)
+def _view(tx: Tx, row: _Row) -> WebhookView:
+    settings = unseal_settings(tx, row.config)
     return WebhookView(
-        id=webhook_id,
+        id=row.id,
         url=masked_url(settings.url, secret_path=settings.secret_path),
         events=settings.events,
         format=settings.format,
@@ -69,12 +79,12 @@ def _view(tx: Tx, row: Row) -> WebhookView:
         tls=settings.tls,
         agents=settings.agents,
         max_concurrency=settings.max_concurrency,
-        active=bool(active),
-        created_at=format_time(created_at),
+        active=bool(row.active),
+        created_at=format_time(row.created_at),
         secret_hint=settings.secret[-8:],
         grace_until=format_time(settings.grace_until) if tx.now < settings.grace_until else None,
-        pending=pending,
-        dead=dead,
-        failing_since=format_optional_time(failing_since),
-        replaying=bool(replaying),
+        pending=row.pending,
+        dead=row.dead,
+        failing_since=format_optional_time(row.failing_since),
+        replaying=bool(row.replaying),
     )

@@ -5,9 +5,11 @@ import logging
 import re
 from collections import defaultdict
 from functools import cached_property
+from weakref import WeakValueDictionary
 
 import msgspec
 
+from vigil.db.sealing import Sealer
 from vigil.db.tx import Tx
 from vigil.events.names import AWAITING_EVENTS, ENDING_EVENTS
 from vigil.events.shapes import Event
@@ -48,34 +50,32 @@ class Webhook:
         return self._agents is None or agent_id is None or bool(self._agents.match(agent_id))
 
 
-class _LastLoaded(dict[int, dict[tuple[int, bytes], Webhook]]):
-    """Each org's endpoints by their id and sealed form, which every change makes anew."""
+# Every change seals the settings anew, so a webhook with the same bytes need not be unsealed again.
+_unsealed: WeakValueDictionary[tuple[Sealer, int, bytes], Webhook] = WeakValueDictionary()
 
 
 class ActiveWebhooks:
-    """An org's active webhooks. Get it through `head.cached(Subscriptions)`."""
+    """An org's active webhooks. Get them through `head.cached(ActiveWebhooks)`."""
 
     def __init__(self, tx: Tx, org_id: int) -> None:
         org = org_slug(tx, org_id)
-        rows = tx.all(
+        self.by_id: dict[int, Webhook] = {}
+        self._by_event: defaultdict[str, list[Webhook]] = defaultdict(list)
+        for id_, revision, sealed in tx.all(
             "SELECT id, revision, config FROM webhooks WHERE org_id = ? AND active ORDER BY id",
             org_id,
-        )
-        known = tx.shared[_LastLoaded].get(org_id, {})
-        loaded = tx.shared[_LastLoaded][org_id] = {
-            (webhook_id, sealed): known.get((webhook_id, sealed))
-            or Webhook(webhook_id, org_id, org, revision, unseal_settings(tx, sealed))
-            for webhook_id, revision, sealed in rows
-        }
-        self.by_id = {webhook.id: webhook for webhook in loaded.values()}
-        self._by_event: defaultdict[str, list[Webhook]] = defaultdict(list)
-        self.read_by_people = [each for each in loaded.values() if each.format.read_by_people]
-        for identity, webhook in loaded.items():
-            if webhook.settings is UNREADABLE and identity not in known:
-                fields = {"org": org, "webhook_id": webhook.id}
-                log.error("a webhook's stored settings cannot be read", extra={"fields": fields})
+        ):
+            webhook = _unsealed.get((tx.sealer, id_, sealed))
+            if webhook is None:
+                webhook = Webhook(id_, org_id, org, revision, unseal_settings(tx, sealed))
+                _unsealed[tx.sealer, id_, sealed] = webhook
+                if webhook.settings is UNREADABLE:
+                    extra = {"fields": {"org": org, "webhook_id": id_}}
+                    log.error("a webhook's stored settings cannot be read", extra=extra)
+            self.by_id[id_] = webhook
             for name in webhook.events:
                 self._by_event[name].append(webhook)
+        self.read_by_people = [each for each in self.by_id.values() if each.format.read_by_people]
 
     def matching(self, name: str, agent_id: str | None) -> list[Webhook]:
         return [webhook for webhook in self._by_event[name] if webhook.follows(agent_id)]

@@ -11,7 +11,7 @@ from vigil.times import HOUR
 from vigil.webhooks.outbox.deliveries import DeliveryQuery
 from vigil.webhooks.outbox.lifecycle import STATUSES
 from vigil.webhooks.outbox.replay import NewReplay
-from vigil.webhooks.outbox.totals import StatsQuery
+from vigil.webhooks.outbox.stats import StatsQuery
 from vigil.webhooks.subscriptions.registry import Rotation, WebhookChange
 
 
