@@ -1,4 +1,4 @@
-"""How long work that keeps failing is left alone."""
+"""Doubles the wait before work that keeps failing is tried again."""
 
 import time
 

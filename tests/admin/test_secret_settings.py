@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 import pytest
-from tests.webhooks.test_proxy import Proxy
 
 from tests.adapters import doors
 from tests.adapters.test_hook import CALL
@@ -11,6 +10,7 @@ from tests.admin.commands import NEW_KEY, admin
 from tests.support.commands import run
 from tests.support.process import serve_env, served
 from tests.support.server import MASTER_KEY
+from tests.webhooks.transport.test_proxy import Proxy
 from vigil import sign
 from vigil.client import Gate
 

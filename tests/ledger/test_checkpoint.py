@@ -33,7 +33,7 @@ def test_a_changed_note_is_refused():
 
 def test_another_keys_note_is_refused():
     with pytest.raises(Invalid, match="not signed by the key"):
-        checkpoint.verify(checkpoint.sign(CLAIM, checkpoint.new_signing_key()), KEY)
+        checkpoint.verify(checkpoint.sign(CLAIM, b"another key, of thirty-two bytes"), KEY)
 
 
 def test_no_damage_to_a_note_passes_or_crashes():

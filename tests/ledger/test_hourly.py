@@ -5,7 +5,7 @@ import json
 import pytest
 
 from vigil.ledger import checkpoint
-from vigil.server.jobs.checkpoints import send_checkpoints
+from vigil.server.jobs.webhooks import send_checkpoints
 from vigil.times import DAY
 from vigil.webhooks.outbox import checkpoints
 

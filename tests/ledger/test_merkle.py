@@ -40,15 +40,6 @@ def test_the_root_follows_the_definition_as_the_tree_grows():
         merkle.append(frontier, size, entry)
 
 
-def test_extending_from_any_size_to_any_other_gives_the_same_tree():
-    for size in SIZES:
-        for first in range(size + 1):
-            frontier = []
-            merkle.extend(frontier, 0, ENTRIES[:first])
-            merkle.extend(frontier, first, ENTRIES[first:size])
-            assert merkle.root(frontier) == tree_hash(ENTRIES[:size])
-
-
 def test_every_node_can_be_read_from_what_append_returned():
     frontier = []
     stored = {size + 1: merkle.append(frontier, size, entry) for size, entry in enumerate(ENTRIES)}

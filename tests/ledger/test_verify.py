@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 from vigil.cli.root import root
 from vigil.jsontext import encode
-from vigil.ledger import checkpoint, export, merkle
+from vigil.ledger import checkpoint, merkle
 
 SIGNING_KEY = bytes(range(32))
 OTHER_KEY = bytes(32)
@@ -66,10 +66,9 @@ def assert_fails(result, cause, code=1):
 
 
 @pytest.fixture(autouse=True)
-def offline_in_small_blocks(monkeypatch, tmp_path):
+def offline(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("VIGIL_URL", raising=False)
-    monkeypatch.setattr(export, "_BLOCK_BYTES", 400)
 
 
 def test_an_honest_ledger_matches_every_checkpoint_that_it_ever_had():

@@ -1,6 +1,7 @@
 """Middleware that puts a LangChain agent's tool calls behind the gate."""
 
 from collections.abc import Awaitable, Callable, Collection
+from copy import deepcopy
 from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ToolCallRequest
@@ -14,7 +15,7 @@ from langgraph.types import Command
 from vigil.adapters.unjudged import refuse_unjudged
 from vigil.client import AsyncGate, Blocked, Gate
 from vigil.client.calls import ANSWERS, call_context, with_further_input
-from vigil.client.guarded import Action, deep_copy
+from vigil.client.guarded import Action
 from vigil.client.prompts import current_prompt, inside_tool
 from vigil.client.question import DEFAULT_TIMEOUT
 
@@ -125,7 +126,7 @@ def _name_of(tool: dict[str, Any]) -> str:
 def _freeze(request: ToolCallRequest) -> tuple[ToolCallRequest, Action]:
     with Blocked.on_failure():
         # The call is part of the graph's state, which other tools can reach during a wait.
-        call = deep_copy(request.tool_call)
+        call = deepcopy(request.tool_call)
         prompt = current_prompt(lambda: request.state.get("vigil_prompt"))
         settings = request.runtime.config["configurable"]
         context = call_context(prompt=prompt, conversation_id=settings.get("thread_id"))

@@ -30,7 +30,7 @@ def back_up(place: Place, target: Path, progress: Progress) -> None:
 
 
 def copy_database(source: Path, target: Path, progress: Progress) -> None:
-    """The copy is scored, since a server started on it would allow used releases again."""
+    """The copy is marked, since a server started on it would allow used releases again."""
     try:
         with (
             closing(apsw.Connection(str(source), flags=apsw.SQLITE_OPEN_READWRITE)) as reader,

@@ -16,6 +16,7 @@ from vigil.gate.records.unit_of_work import UnitOfWork
 from vigil.ledger.store import Head
 from vigil.orgs.orgs import OPERATOR
 from vigil.times import format_time
+from vigil.webhooks.formats.summary import own_hold_key
 from vigil.webhooks.outbox.ended_holds import note_ended
 
 
@@ -95,12 +96,8 @@ def _webhooks(head: Head, org: ReplacedOrg, carried: CarriedOver, secrets_open: 
     """An old secret, token or URL may be the very one that leaked, so none is used again."""
     tx = head.tx
     for webhook in org.webhooks:
-        older = tx.one(
-            "SELECT active FROM webhooks WHERE id = ? AND revision < ?",
-            webhook.id,
-            webhook.revision,
-        )
-        if older is None:
+        older = "SELECT active FROM webhooks WHERE id = ? AND revision < ?"
+        if (was_active := tx.value(older, webhook.id, webhook.revision)) is None:
             continue
         if secrets_open:
             tx.run(
@@ -108,7 +105,7 @@ def _webhooks(head: Head, org: ReplacedOrg, carried: CarriedOver, secrets_open: 
                 *(webhook.config, webhook.revision, webhook.id),
             )
             carried.changed_webhooks.append(webhook.id)
-        if older[0] and not (webhook.active and secrets_open):
+        if was_active and not (webhook.active and secrets_open):
             # The next server cancels its backlog.
             tx.run(
                 "UPDATE webhooks SET active = false, revision = revision + 1 WHERE id = ?",
@@ -134,7 +131,7 @@ def _holds(work: UnitOfWork, reviewed: list[ReviewedHold], carried: CarriedOver)
                 agent.open_holds -= 1
                 work.changed(agent)
                 erase_decided(work.tx, work.head.org_id, [hold.action_id])
-                note_ended(work.head, hold.action_id)
+                note_ended(work.head, own_hold_key(hold.action_id))
             if hold.review == "rejected":
                 carried.rejected_holds.append(hold.action_id)
             elif hold.review == "escalated":

@@ -3,7 +3,7 @@
 Two live copies would each allow the same release. So the move is three commits, and whichever
 of them or of their answers is lost, at most one copy can be served:
 
-1. PostgreSQL gets the rows, scored as unfinished. SQLite can still be served.
+1. PostgreSQL gets the rows, marked as unfinished. SQLite can still be served.
 2. SQLite is retired. Both marks name the same random copy, and neither database can be served.
 3. PostgreSQL's mark is taken off.
 """
@@ -97,7 +97,8 @@ def _copy_tables(reader: apsw.Connection, database_url: str, mark: str, progress
                 raise Conflict("the PostgreSQL database is in use already; give an empty one")
             writer.execute(f"TRUNCATE {', '.join(counts)}")
             for table, count in counts.items():
-                columns = ", ".join(row[1] for row in reader.execute(f"PRAGMA table_info({table})"))
+                names = "SELECT group_concat(name, ', ') FROM pragma_table_info(?)"
+                columns = reader.execute(names, (table,)).get
                 with writer.cursor().copy(f"COPY {table} ({columns}) FROM STDIN") as copy:
                     for done, row in enumerate(reader.execute(f"SELECT {columns} FROM {table}"), 1):
                         copy.write_row(row)

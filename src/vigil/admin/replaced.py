@@ -5,34 +5,33 @@ That database may be damaged or of an earlier format, so it is only read, never 
 
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from typing import TypeVar
+
+from msgspec import Struct
 
 from vigil.db.engine import Connection, Engine
+from vigil.db.rows import columns_of
 from vigil.db.sealing import Keyring, unwrap_keyring
 from vigil.db.tx import Tx
 from vigil.errors import Invalid
 from vigil.gate.records.hold import Review
 
-T = TypeVar("T")
+T = TypeVar("T", bound=Struct)
 
 
-@dataclass
-class Counters:
+class Counters(Struct):
     size: int
     last_action_id: int
     last_event_id: int
     last_object_id: int
 
 
-@dataclass
-class RevokedKey:
+class RevokedKey(Struct):
     hash: bytes
     revoked_at: int
 
 
-@dataclass
-class ScoredAgent:
+class ScoredAgent(Struct):
     id: str
     first_action_id: int
     alerts: float
@@ -42,8 +41,7 @@ class ScoredAgent:
     collapsed_at: int | None
 
 
-@dataclass
-class ReviewedHold:
+class ReviewedHold(Struct):
     action_id: int
     review: Review
     expires_at: int
@@ -55,24 +53,21 @@ class ReviewedHold:
     used_at: int | None
 
 
-@dataclass
-class PolicyInForce:
+class PolicyInForce(Struct):
     digest: str
     document: bytes
     source: bytes
     created_at: int
 
 
-@dataclass
-class StoredWebhook:
+class StoredWebhook(Struct):
     id: int
     active: bool
     revision: int
     config: bytes
 
 
-@dataclass
-class ReplacedOrg:
+class ReplacedOrg(Struct):
     counters: Counters
     revoked_keys: list[RevokedKey]
     agents: list[ScoredAgent]
@@ -81,8 +76,7 @@ class ReplacedOrg:
     webhooks: list[StoredWebhook]
 
 
-@dataclass
-class Replaced:
+class Replaced(Struct):
     orgs: dict[int, ReplacedOrg]  # by id; only those that the backup has too
     other_orgs: list[str]
     retired: str  # why it was no longer served, or empty
@@ -113,11 +107,8 @@ def read_replaced(engine: Engine, backup: Tx, master_keys: list[bytes]) -> Repla
 
 def _read_org(connection: Connection, backup: Tx, org_id: int) -> ReplacedOrg:
     def read(kind: type[T], table: str, rest: str = "", params: Sequence[object] = ()) -> list[T]:
-        columns: Any = kind
-        names = [field.name for field in fields(columns)]
-        sql = f"SELECT {', '.join(names)} FROM {table} WHERE org_id = ? {rest}"
-        rows = connection.query(sql, (org_id, *params))
-        return [kind(**dict(zip(names, row, strict=True))) for row in rows]
+        sql = f"SELECT {columns_of(kind)} FROM {table} WHERE org_id = ? {rest}"
+        return [kind(*row) for row in connection.query(sql, (org_id, *params))]
 
     live = backup.all(
         "SELECT action_id FROM holds WHERE org_id = ? AND fingerprint IS NOT NULL", org_id

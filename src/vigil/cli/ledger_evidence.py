@@ -1,4 +1,4 @@
-"""What `vigil ledger verify` and `vigil ledger check` share: the auditor's files, the verdict."""
+"""What `vigil ledger verify` and `vigil ledger check` share: the auditor's files, the findings."""
 
 import os
 from collections.abc import Callable, Sequence

@@ -2,9 +2,7 @@
 
 from base64 import b64decode
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO, Any
@@ -17,8 +15,6 @@ from vigil.ledger import merkle
 from vigil.ledger.audit import Findings
 from vigil.ledger.checkpoint import Checkpoint
 from vigil.ledger.evidence import Evidence, Mismatch, check_envelope, signed
-
-_PROOFS_AT_ONCE = 4  # each is a round trip
 
 
 def entry_pages(api: Api, size: int, advance: Callable[[int], None]) -> Iterator[bytes]:
@@ -56,18 +52,11 @@ def check_by_proofs(api: Api, evidence: Evidence) -> Findings:
     key = evidence.key or api.get("/ledger/key")["key"]
     current = signed(api.text("/ledger/checkpoint"), key, "the server's checkpoint")
     held = evidence.checkpoints(key)
-    pool = ThreadPoolExecutor(_PROOFS_AT_ONCE)
-    try:
-        verdicts = pool.map(partial(_extends, api, current), held)
-        for claim, extends in zip(held, verdicts, strict=True):
-            if not extends:
-                raise Mismatch(_describe_fork(current, claim))
-        seqs = [envelope.seq for envelope in evidence.envelopes]
-        entries = pool.map(partial(_proven_entry, api, current), seqs)
-        for envelope, entry in zip(evidence.envelopes, entries, strict=True):
-            check_envelope(envelope, entry, current.origin)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    for claim in held:
+        if not _extends(api, current, claim):
+            raise Mismatch(_describe_fork(current, claim))
+    for envelope in evidence.envelopes:
+        check_envelope(envelope, _proven_entry(api, current, envelope.seq), current.origin)
     witnessed = held[-1].size if held else 0
     return Findings(
         current.origin, key, current.size, witnessed, len(held), len(evidence.envelopes)

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import signal
-import socket
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -16,7 +15,8 @@ from yarl import URL
 from vigil.cli.exits import Failure
 from vigil.cli.output import json_text, print_json, say
 from vigil.cli.remote import Remote
-from vigil.errors import Conflict, Refusal
+from vigil.errors import Refusal
+from vigil.server.door.connections import listen
 from vigil.signing import find_fault
 from vigil.visible import visible
 
@@ -42,7 +42,7 @@ class Listener:
         runner = web.AppRunner(app, shutdown_timeout=1)
         await runner.setup()
         # Until the secret is known, deliveries wait in the socket's backlog.
-        with _bind(host, port) as listening:
+        with listen(host, port) as listening:
             url = URL.build(scheme="http", host=host, port=listening.getsockname()[1])
             with self._registered({"url": str(url), **fields}) as webhook:
                 try:
@@ -110,12 +110,3 @@ class Listener:
     def _stop(self, error: OSError | None = None) -> None:
         if not self._stopped.done():
             self._stopped.set_result(error)
-
-
-def _bind(host: str, port: int) -> socket.socket:
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    try:
-        return socket.create_server((host, port), family=family)
-    except (OSError, TypeError) as error:
-        cause = getattr(error, "strerror", error)
-        raise Conflict(f"cannot listen: {cause}; choose another --host or --port") from None

@@ -45,8 +45,19 @@ class SecretSetting(click.Option):
 
 FORMAT = OneOf("vigil.webhooks.formats:FormatName")
 
+agents_option = click.option(
+    "--agent", "agents", multiple=True, metavar="GLOB", help="Only these agents'. Repeatable."
+)
 note_option = click.option("--note", help="Why. It goes on the record, and into the event.")
 webhook_argument = click.argument("webhook_id", type=int)
+
+
+def setting(
+    flag: str, help: str, cls: type[click.Option] = Setting, **more: Any
+) -> Callable[[Callable[..., None]], Callable[..., None]]:
+    variable = f"VIGIL_{flag.removeprefix('--').replace('-', '_').upper()}"
+    more.setdefault("show_default", True)
+    return click.option(flag, cls=cls, envvar=variable, show_envvar=True, help=help, **more)
 
 
 def event_option(purpose: str, *, multiple: bool = False) -> Callable[[Callable[..., None]], Any]:

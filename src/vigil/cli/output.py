@@ -119,8 +119,6 @@ def _padded(cells: list[str]) -> list[str]:
 
 
 def _text(value: object, indent: int = 0) -> str:
-    if type(value) in (str, int) and (text := str(value)).isascii() and text.isprintable():
-        return text  # This shortcut serves nearly every cell.
     if value is None or value == []:
         return "-"
     if isinstance(value, bool):

@@ -5,23 +5,18 @@ from pathlib import Path
 import click
 import platformdirs
 
-from vigil.cli.options import SecretSetting, Setting
+from vigil.cli.options import SecretSetting, setting
 
-data_dir_option = click.option(
+data_dir_option = setting(
     "--data-dir",
-    cls=Setting,
-    envvar="VIGIL_DATA_DIR",
-    show_envvar=True,
+    "Where the SQLite database and its master key are kept.",
     type=click.Path(file_okay=False, path_type=Path),
     default=lambda: platformdirs.user_data_path("vigil"),
     show_default="your platform's data directory",
-    help="Where the SQLite database and its master key are kept.",
 )
-database_url_option = click.option(
+database_url_option = setting(
     "--database-url",
-    cls=SecretSetting,
-    envvar="VIGIL_DATABASE_URL",
-    show_envvar=True,
+    "Use PostgreSQL: postgresql://user:password@host/database, env:NAME or file:PATH.",
+    SecretSetting,
     metavar="URL",
-    help="Use PostgreSQL: postgresql://user:password@host/database, env:NAME or file:PATH.",
 )

@@ -15,8 +15,6 @@ from vigil.errors import Invalid
 
 Action = tuple[str, dict[str, Any], dict[str, Any]]
 
-_ATOMS = frozenset({str, int, float, bool, type(None)})
-
 
 def check_tool_name(tool: object) -> None:
     if callable(tool):
@@ -66,22 +64,13 @@ class Guarded:
 
 def _copy_and_show(name: str, value: object) -> tuple[Any, Any]:
     try:
-        copy = deep_copy(value)
+        copy = deepcopy(value)
         shown = msgspec.to_builtins(copy, enc_hook=_to_builtin)
         if shown != copy:  # a key such as a date may have become another's equal, and hidden it
             parse_object(msgspec.json.encode({name: copy}, enc_hook=_to_builtin), name)
         return copy, shown
     except TypeError as error:
         raise Invalid(f"{name}: {error}; pass plain data, or list it in `unjudged`") from None
-
-
-def deep_copy(value: Any) -> Any:
-    """`deepcopy`, several times as fast on plain data."""
-    if type(value) is dict:
-        return {key: v if type(v) in _ATOMS else deep_copy(v) for key, v in value.items()}
-    if type(value) is list:
-        return [item if type(item) in _ATOMS else deep_copy(item) for item in value]
-    return deepcopy(value)
 
 
 def _to_builtin(value: Any) -> object:

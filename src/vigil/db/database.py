@@ -74,7 +74,7 @@ class Database:
     def write_urgent(
         self, use_case: Callable[Concatenate[Tx, P], T], *args: P.args, **kwargs: P.kwargs
     ) -> Awaitable[T]:
-        """A small `write` that goes first, even under overload or on a nearly full disk."""
+        """Runs a small `write` first, even under overload or on a nearly full disk."""
         operation = _alone(use_case, *args, **kwargs)
         return self._writer.submit(operation, 0, None, alone=True, urgent=True)
 
@@ -99,14 +99,14 @@ class Database:
 
     @property
     def nearly_full(self) -> bool:
-        """Whether the disk is so full that writes are refused, the large ones first."""
+        """Says whether the disk is so full that writes are refused, the large ones first."""
         try:
             return self._room_left() < _COPIES_ON_DISK * _LARGE_WRITE_BYTES
         except Unavailable:
             return False
 
     def listen(self, kind: type[T], listener: Callable[[T], None]) -> None:
-        """`listener` runs on the event loop, in commit order, before the commit's answers."""
+        """The listener runs on the event loop, in commit order, before the commit's answers."""
         self._listeners[kind].append(listener)
 
     async def probe(self) -> None:

@@ -1,5 +1,6 @@
 """What SQLite and PostgreSQL each provide. SQL is written once, with `?` placeholders."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
@@ -9,8 +10,6 @@ from vigil.errors import Unavailable
 
 Row = tuple[Any, ...]
 Params = Sequence[Any]
-
-WHOLE_BATCH = "SELECT * FROM batch"
 
 
 class Busy(Unavailable):
@@ -44,7 +43,9 @@ class Bulk:
 
 def insert_into(table: str, columns: str, on_conflict: str = "") -> Bulk:
     names = Bulk(columns, "").names
-    return Bulk(columns, f"INSERT INTO {table} ({names}) {WHOLE_BATCH} {on_conflict}")
+    # Without a WHERE, SQLite would read the ON of ON CONFLICT as a join's.
+    select = "SELECT * FROM batch WHERE true"
+    return Bulk(columns, f"INSERT INTO {table} ({names}) {select} {on_conflict}")
 
 
 def upsert_into(table: str, columns: str, *, key: str) -> Bulk:
@@ -55,56 +56,62 @@ def upsert_into(table: str, columns: str, *, key: str) -> Bulk:
 
 
 class Connection(Protocol):
-    """Used by one thread at a time. Raises `Unavailable` when the database is at fault."""
+    """One thread uses it at a time. It raises `Unavailable` when the database is at fault."""
 
-    timeline: int | None  # PostgreSQL's, as of the last `lock_row`; each failover starts a new one
+    timeline: int | None = None  # PostgreSQL starts a new one at each failover.
 
     def begin(self, *, write: bool) -> int:
-        """Returns the time: the database's for a read, while a write gets that with its lock."""
+        """Returns the time. A read gets the database's now, and a write with its first lock."""
 
     def query(self, sql: str, params: Params) -> list[Row]: ...
 
     def run(self, sql: str, params: Params) -> None:
-        """In order, but perhaps not before the next query or the commit, which reports a fault."""
+        """Runs in order, but may wait for the next query or the commit, which reports a fault."""
+        self.query(sql, params)
 
     def bulk(self, statement: Bulk, rows: Sequence[Params], params: Params) -> list[Row]: ...
 
     def lock_row(self, sql: str, params: Params) -> tuple[Row, int]:
-        """The one row that `sql` selects, locked, and the database's time after the wait."""
+        """Locks the one row that `sql` selects. Returns it, and the time after the wait."""
 
     def lock_schema(self) -> bool:
-        """Keeps other migrators out until the commit; true if VIGIL's tables exist."""
+        """Keeps other migrators out until the commit, and says whether VIGIL's tables exist."""
 
     def script(self, ddl: str) -> None: ...
 
     def commit(self) -> None: ...
 
     def rollback(self) -> None:
-        """Never fails."""
+        """This never fails."""
 
-    def needs_upkeep(self) -> bool: ...
+    def needs_upkeep(self) -> bool:
+        return False
 
     def upkeep(self) -> None:
-        """Slow work between write transactions. Never fails."""
+        """Does slow work between write transactions, and never fails."""
+        return
 
     def interrupt_if_hung(self) -> bool:
-        """From any thread: makes a request that the database has not answered for long fail."""
+        """Fails a request that has had no answer for long. Any thread may call this."""
+        return False
 
     def distrust(self) -> None:
-        """From any thread: the next transaction is to begin on a new connection."""
+        """Makes the next transaction begin on a new connection. Any thread may call this."""
+        return
 
     def close(self) -> None: ...
 
 
 class Engine(Protocol):
-    name: str
     in_process: bool
 
     def connect(self, lock_seconds: float = 10) -> Connection:
         """The database is first reached by `begin`. A longer wait for a lock raises `Busy`."""
 
     def check_files(self) -> None:
-        """After a commit: raises `Unavailable` if the next start would not find it."""
+        """Raises `Unavailable` if the next start would not find the last commit."""
+        return
 
     def room(self) -> float:
-        """How many bytes ordinary writes may still take. The rest of the disk is a reserve."""
+        """Says how many bytes ordinary writes may take. The rest of the disk is a reserve."""
+        return math.inf

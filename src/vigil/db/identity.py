@@ -4,12 +4,9 @@ SQLite would go on writing to the files that it opened, which the next start wou
 """
 
 import os
-import time
 from pathlib import Path
 
 from vigil.errors import Unavailable
-
-_FRESH_SECONDS = 0.001
 
 _Inodes = list[tuple[str, int, int]]
 
@@ -19,7 +16,6 @@ class FileIdentity:
         self._database = database
         self._inodes: _Inodes = []  # the database's first
         self._users: set[object] = set()
-        self._fresh_until = 0.0
 
     def note_opened(self, connection: object) -> None:
         if not self._users:
@@ -35,16 +31,9 @@ class FileIdentity:
             self._inodes = self._inodes[:1]
 
     def check(self) -> None:
-        self._fresh_until = 0.0
         for known in self._inodes:
             if _inode(known[0]) != known:
                 raise _changed(f"{known[0]} was replaced by another file")
-        self._fresh_until = time.monotonic() + _FRESH_SECONDS
-
-    def check_unless_fresh(self) -> None:
-        """Under load, the check after one commit also serves as the check before the next."""
-        if time.monotonic() > self._fresh_until:
-            self.check()
 
 
 def _inode(path: str) -> tuple[str, int, int]:

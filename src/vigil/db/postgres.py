@@ -19,7 +19,7 @@ from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import ExecStatus
 from psycopg.types.string import TextLoader
 
-from vigil.db.engine import Bulk, Busy, Params, Row
+from vigil.db.engine import Bulk, Busy, Connection, Engine, Params, Row
 from vigil.errors import Invalid, Refusal, Unavailable
 from vigil.times import Clock
 
@@ -37,9 +37,9 @@ _LOST = "the connection to the database was lost"
 _NOW = "(extract(epoch FROM clock_timestamp()) * 1000)::bigint"
 _HUNG_SECONDS = 10
 _STANDBY = "the database is a standby, or read-only"
-# The first eight digits of a log file's name.
+# The timeline is the first eight digits of a log file's name.
 _TIMELINE = "left(pg_walfile_name(pg_current_wal_lsn()), 8)"
-# Classes of SQLSTATE with which a service may withhold those functions, as Aurora does.
+# A service such as Aurora refuses those functions with one of these classes of SQLSTATE.
 _WITHHELD = ("0A", "42", "55", "XX")
 _SCHEMA_LOCK = 0x564947494C  # "VIGIL"
 
@@ -61,8 +61,7 @@ _BEGIN_WRITE = f"""BEGIN ISOLATION LEVEL READ COMMITTED; {_START},
 _DATABASE_FAULTS = (psycopg.OperationalError, psycopg.InternalError, errors.InsufficientPrivilege)
 
 
-class Postgres:
-    name = "postgres"
+class Postgres(Engine):
     in_process = False
 
     def __init__(self, url: str, clock: Clock, program: str = "vigil") -> None:
@@ -81,14 +80,8 @@ class Postgres:
     def connect(self, lock_seconds: float = 10) -> "PostgresConnection":
         return PostgresConnection(self.conninfo, self._clock, lock_seconds)
 
-    def check_files(self) -> None:
-        """PostgreSQL looks after its own."""
 
-    def room(self) -> float:
-        return math.inf  # PostgreSQL reports a full disk itself
-
-
-class PostgresConnection:
+class PostgresConnection(Connection):
     """Statements whose rows nobody needs travel with the next query or the commit.
 
     Each trip is one blocking libpq call. psycopg's cursors let go of the interpreter several
@@ -96,7 +89,6 @@ class PostgresConnection:
     """
 
     def __init__(self, conninfo: str, clock: Clock, lock_seconds: float) -> None:
-        self.timeline: int | None = None
         self._conninfo = conninfo
         self._begin_read = _BEGIN_READ % (lock_seconds * 1000)
         self._begin_write = _BEGIN_WRITE % (lock_seconds * 1000)
@@ -195,12 +187,6 @@ class PostgresConnection:
             self._send(b"ROLLBACK")
         except Unavailable:
             self.close()
-
-    def needs_upkeep(self) -> bool:
-        return False
-
-    def upkeep(self) -> None:
-        """PostgreSQL does its own."""
 
     def interrupt_if_hung(self) -> bool:
         with self._socket_lock:
@@ -338,7 +324,10 @@ def _template(sql: str) -> bytes:
 
 @lru_cache(maxsize=256)
 def _with_json(statement: Bulk) -> str:
-    """One JSON value carries all rows: far cheaper, on both sides, than one value each."""
+    """One JSON value carries all rows, which costs both sides far less than a value for each.
+
+    Arrays would save 5% to 17% of the time, but text would need a second way of escaping.
+    """
     columns = ", ".join(
         f"decode(r->>{place}, 'base64')" if kind == "bytea" else f"(r->>{place})::{kind}"
         for place, kind in enumerate(statement.types.values())

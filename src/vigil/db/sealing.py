@@ -43,7 +43,7 @@ class Sealer:
         return cipher.decrypt(sealed[_INDEX_BYTES:start], sealed[start:], purpose)
 
     def fingerprint(self, data: bytes) -> bytes:
-        """Keyed, so that a copy of the database cannot be used to test guesses at `data`."""
+        """The hash is keyed, so a copy of the database cannot be used to guess at `data`."""
         return hashlib.blake2b(data, key=self.keyring.hashing, digest_size=32).digest()
 
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import apsw
 
-from vigil.db.engine import WHOLE_BATCH, Bulk, Busy, Params, Row
+from vigil.db.engine import Bulk, Busy, Connection, Params, Row
 from vigil.db.identity import FileIdentity
 from vigil.db.sealing import MASTER_KEY_FILE
 from vigil.errors import Conflict, Invalid, Unavailable
@@ -21,9 +21,10 @@ from vigil.times import Clock
 
 DATABASE_FILE = "vigil.db"
 
-# Kept free for urgent writes, and so that accepted events can still be sent and recorded.
+# This much is kept free for urgent writes, and for recording the deliveries of accepted events.
 _RESERVED_BYTES = 32 * 2**20
 _MOST_ROWS = 256
+# Rarer checkpoints are slightly faster, but the log would then outgrow the reserve.
 _CHECKPOINT_PAGES = 4000
 _STARVED_PAGES = 32_000
 _TYPES = {"bytea": "blob", "uuid": "text"}
@@ -38,7 +39,6 @@ _STORAGE_FAULTS = (
 
 
 class Sqlite:
-    name = "sqlite"
     in_process = True
 
     def __init__(self, data_dir: Path, clock: Clock) -> None:
@@ -70,7 +70,7 @@ class Sqlite:
 
     @contextmanager
     def exclusive(self) -> Iterator[None]:
-        """Held by the one server that may use this file."""
+        """The one server that may use this file holds this lock."""
         with self.path.with_suffix(".lock").open("w") as lock, ExitStack() as stack:
             # The lock file can be deleted, so the folder is locked too.
             folder = os.open(self.path.parent, os.O_RDONLY)
@@ -86,9 +86,7 @@ class Sqlite:
             yield
 
 
-class SqliteConnection:
-    timeline: int | None = None
-
+class SqliteConnection(Connection):
     def __init__(
         self, path: Path, clock: Clock, identity: FileIdentity, lock_seconds: float
     ) -> None:
@@ -102,9 +100,9 @@ class SqliteConnection:
 
     def begin(self, *, write: bool) -> int:
         try:
-            self._identity.check_unless_fresh()
+            self._identity.check()
         except Unavailable:
-            if write and self._opened:  # a deleted log holds commits that only it can still read
+            if write and self._opened:  # Only this connection can still save a deleted log.
                 with suppress(Unavailable):
                     self.query("PRAGMA wal_checkpoint(PASSIVE)", ())
             raise
@@ -119,14 +117,11 @@ class SqliteConnection:
         except _STORAGE_FAULTS as error:
             raise Unavailable(f"the database cannot be used: {error}") from error
 
-    def run(self, sql: str, params: Params) -> None:
-        self.query(sql, params)
-
     def bulk(self, statement: Bulk, rows: Sequence[Params], params: Params) -> list[Row]:
         found: list[Row] = []
         done = 0
         while done < len(rows):
-            # Powers of two, so that a few prepared statements serve every size.
+            # Counts are powers of two, so that a few prepared statements serve every size.
             count = min(_MOST_ROWS, 1 << (len(rows) - done).bit_length() - 1)
             values = [*chain.from_iterable(rows[done : done + count]), *params]
             found += self.query(_with_values(statement, count), values)
@@ -154,12 +149,6 @@ class SqliteConnection:
             except apsw.Error:
                 self.close()
 
-    def interrupt_if_hung(self) -> bool:
-        return False  # nothing interrupts a disk
-
-    def distrust(self) -> None:
-        """There is no network between this process and the file."""
-
     def close(self) -> None:
         if self._opened:
             self._identity.note_closed(self)
@@ -177,9 +166,9 @@ class SqliteConnection:
         connection.pragma("secure_delete", "fast")
         connection.pragma("temp_store", "memory")
         connection.pragma("journal_size_limit", 64 * 2**20)
-        # Replaces the automatic checkpoint, which would delay the answers of the commit it follows.
+        # The hook replaces the automatic checkpoint, which would delay a commit's answers.
         connection.set_wal_hook(self._note_log_size)
-        connection.pragma("schema_version")  # a read, so that the log exists
+        connection.pragma("schema_version")  # This read makes sure that the log exists.
         self._identity.note_opened(self)
         self._opened = connection
         return connection
@@ -211,6 +200,4 @@ def _with_values(statement: Bulk, count: int) -> str:
     values = f"VALUES {','.join([row] * count)}"
     # Any error rolls the whole transaction back, so no statement needs a journal of its own.
     sql = re.sub(r"^(INSERT|UPDATE) ", r"\1 OR FAIL ", statement.sql)
-    if WHOLE_BATCH in sql:  # twice as fast as an insert that reads a table
-        return sql.replace(WHOLE_BATCH, values)
     return f"WITH batch({statement.names}) AS ({values}) {sql}"

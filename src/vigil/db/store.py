@@ -20,13 +20,10 @@ class Store:
     sealer: Sealer
     node: Node = field(default_factory=Node)
 
-    def begin(self, connection: Connection, *, write: bool) -> Tx:
-        return Tx(connection, self.sealer, self.node, write)
-
     @contextmanager
     def transaction(self, connection: Connection, *, write: bool) -> Iterator[Tx]:
         with rolled_back_on_error(connection):
-            tx = self.begin(connection, write=write)
+            tx = Tx(connection, self.sealer, self.node, write)
             yield tx
             tx.finish()
             connection.commit()
@@ -106,7 +103,7 @@ def _cause_shown() -> Iterator[None]:
 
 
 def master_keys(engine: Engine, given: str | None, *, generate: bool = False) -> list[bytes]:
-    """One key; or two, from a key file whose rotation was cut short."""
+    """Returns one key, or two from a key file whose rotation was cut short."""
     if given is not None:
         return [sealing.parse_master_key(given, "VIGIL_MASTER_KEY")]
     if not isinstance(engine, Sqlite):

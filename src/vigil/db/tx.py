@@ -63,7 +63,7 @@ class Tx:
         return next(iter(self.all(sql, *params)), None)
 
     def value(self, sql: str, *params: Any) -> Any:
-        """The first column of the first row, or None."""
+        """Returns the first column of the first row, or None."""
         row = self.one(sql, *params)
         return row[0] if row else None
 
@@ -103,15 +103,15 @@ class Tx:
         self._closing.append(step)
 
     def notify(self, announcement: object) -> None:
-        """Tells this process's listeners for the announcement's class, once the commit is on disk."""
+        """Tells this process's listeners for that class, once the commit is on disk."""
         self.announcements.append(announcement)
 
     def finish(self) -> None:
-        """Runs all that is left but the commit itself."""
+        """Runs everything that is left, except the commit itself."""
         while self._closing:
             self._closing.pop()()
         self._flush()
-        self.heads.clear()  # They refer back here, and a cycle would be freed only later.
+        self.heads.clear()  # They refer back here, and a cycle is freed late.
 
     def _flush(self) -> None:
         while self._deferred:

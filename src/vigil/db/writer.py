@@ -2,7 +2,7 @@
 
 These hold throughout:
 
-- A job gets its result only after its commit is on disk, and after that commit's announcements.
+- A job gets its result only after its commit is on disk and its announcements are made.
 - A job runs again only after a rollback. If its commit may have happened, it gets `Unavailable`.
 - A job that raises fails alone: its group is halved until the job is found.
 - Each round commits the urgent jobs, one group, and one job that runs alone, so no line starves.
@@ -54,9 +54,7 @@ class Writer:
         self._grouped: deque[Job] = deque()
         self._alone: deque[Job] = deque()
         self._committing: list[Job] = []
-        self._aside: OrderedDict[int, list[Job]] = (
-            OrderedDict()
-        )  # by org, in the order of their turns
+        self._aside: OrderedDict[int, list[Job]] = OrderedDict()  # by org, in order of turn
         self._bytes_aside = 0
         # SQLite's statements run on the event loop, which must never wait for a lock.
         lock_seconds = 0 if self._in_process else _SHARED_LOCK_SECONDS
@@ -124,7 +122,7 @@ class Writer:
                     await self._take_turn(self._urgent, 1)
                 await self._take_turn(self._grouped, _LARGEST_GROUP)
                 await self._take_turn(self._alone, 1)
-                # The loop may not have turned. A thread, though, can go on while answers go out.
+                # SQLite may have run on the event loop without a pause, so answers need a turn.
                 if self._in_process:
                     await asyncio.sleep(0)
         finally:
@@ -257,6 +255,6 @@ def _fail(jobs: list[Job], error: Exception) -> None:
 
 
 def _stripped(error: R) -> R:
-    """Its frames lead back to it, and would keep every job's body until the next collection."""
+    """An error's traceback forms a cycle, which would keep every job's body in memory."""
     error.__traceback__ = error.__cause__ = error.__context__ = None
     return error

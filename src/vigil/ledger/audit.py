@@ -22,7 +22,7 @@ class Findings:
 
 
 class Audit:
-    """Checks the signatures at once; `run` then reads the entries."""
+    """An audit checks the signatures as it is made, and `run` then reads the entries."""
 
     def __init__(self, export: BinaryIO, evidence: Evidence) -> None:
         header = read_header(export)

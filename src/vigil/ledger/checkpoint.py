@@ -37,31 +37,26 @@ class Checkpoint:
         return f"{self.origin}\n{self.size}\n{b64encode(self.root).decode()}\n"
 
 
-def new_signing_key() -> bytes:
-    """A 32-byte Ed25519 seed."""
-    return Ed25519PrivateKey.generate().private_bytes_raw()
-
-
 def sign(checkpoint: Checkpoint, signing_key: bytes) -> str:
-    """The signed note."""
+    """Returns the signed note."""
     signature = Ed25519PrivateKey.from_private_bytes(signing_key).sign(checkpoint.body.encode())
     tagged = _key_id(checkpoint.origin, _public_key(signing_key)) + signature
     return f"{checkpoint.body}\n— {checkpoint.origin} {b64encode(tagged).decode()}\n"
 
 
 def verifier_key(origin: str, signing_key: bytes) -> str:
-    """The public key as `name+id+key`, the form that signed-note libraries read."""
+    """Returns the public key as `name+id+key`, the form that signed-note libraries read."""
     return _format_key(origin, _public_key(signing_key))
 
 
 def parse(note: str) -> Checkpoint:
-    """What a note claims, unchecked."""
+    """Returns what a note claims, unchecked."""
     match = _match(note)
     return Checkpoint(match["origin"], int(match["size"]), b64decode(match["root"]))
 
 
 def verify(note: str, key: str) -> Checkpoint:
-    """What a note claims, provided that the verifier key `key` signed it.
+    """Returns what a note claims, provided that the verifier key `key` signed it.
 
     A key outlives a restore, which changes the origin, so the name in `key` need not be the
     note's: the caller compares origins. Others' signatures, such as a witness's, are ignored.
@@ -83,7 +78,7 @@ def verify(note: str, key: str) -> Checkpoint:
 
 
 def parse_key(key: str) -> bytes:
-    """The 32-byte public key in a verifier key."""
+    """Returns the 32-byte public key in a verifier key."""
     if match := _VERIFIER_KEY.fullmatch(key):
         public_key = b64decode(match[2])[1:]
         if _format_key(match[1], public_key) == key:

@@ -20,7 +20,7 @@ CHECKPOINT_EVENT = "ledger.checkpoint"
 
 Moment = Annotated[datetime, msgspec.Meta(tz=True)]
 
-# Not jsontext.parse: a file has many documents, and a format nests data past the API's limit.
+# `jsontext.parse` will not do: a file has many documents, and a format nests past its limit.
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_int=Decimal)
 _VISIBLE = re.compile(r"\S")
 _NOTE = re.compile(r"(?:.*\n){4}(?:—.*\n)*\s*")
@@ -51,7 +51,7 @@ class Evidence:
     key: str | None = None
 
     def checkpoints(self, key: str) -> list[Checkpoint]:
-        """Smallest first."""
+        """Returns the verified checkpoints, smallest first."""
         held = {signed(note, key, "a checkpoint that you gave") for note in set(self.notes)}
         return sorted(held, key=lambda claim: claim.size)
 
@@ -66,7 +66,7 @@ def signed(note: str, key: str, whose: str) -> Checkpoint:
 
 
 def read_notes(text: str) -> list[str]:
-    """The checkpoints in a file of signed notes, or of deliveries."""
+    """Returns the checkpoints in a file of signed notes, or of deliveries."""
     text = text.strip()
     if text.startswith(("{", "[")):
         envelopes = (each for each in _envelopes(text) if each.event == CHECKPOINT_EVENT)
@@ -81,7 +81,7 @@ def read_notes(text: str) -> list[str]:
 
 
 def read_envelopes(text: str) -> list[Envelope]:
-    """The envelopes in a file of deliveries, but for pings, which have no entry."""
+    """Returns the envelopes in a file of deliveries, except pings, which have no entry."""
     envelopes = [envelope for envelope in _envelopes(text) if envelope.event != "ping"]
     if not envelopes:
         raise Invalid("it has no event that the ledger records; a ping has no entry")
@@ -113,7 +113,7 @@ def check_envelope(envelope: Envelope, entry: bytes, origin: str) -> None:
 def _same_data(data: dict[str, Any], recorded: dict[str, Any]) -> bool:
     if "data" not in recorded:
         return sha256(jsontext.canonical(data)).hexdigest() == recorded.get("data_sha256")
-    # By value, as a log store may have rewritten 1.0 as 1. Python alone would also take true.
+    # A log store may have rewritten 1.0 as 1. The types are compared since Python has 1 == True.
     return data == recorded["data"] and all(
         type(value) is type(recorded["data"][name]) for name, value in data.items()
     )

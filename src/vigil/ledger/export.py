@@ -1,8 +1,10 @@
 """The export file: a header line with a checkpoint and its key, then each entry's exact bytes."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
-from io import BytesIO
+from functools import partial
+from itertools import filterfalse
 from typing import BinaryIO
 
 import msgspec
@@ -12,9 +14,8 @@ from vigil.errors import Invalid, Refusal
 from vigil.ledger import merkle
 from vigil.ledger.evidence import Mismatch, Moment
 
-_BLOCK_BYTES = 1 << 18
+_ENTRIES_A_STEP = 1000  # of the progress bar
 _LONGEST_LINE = 1 << 24
-_RESTORED = "ledger.restored"
 
 
 class Header(msgspec.Struct):
@@ -51,49 +52,28 @@ def read_header(export: BinaryIO) -> Header:
 def scan(
     export: BinaryIO, sizes: Collection[int], seqs: Collection[int], advance: Callable[[int], None]
 ) -> Scan:
-    """Check the numbering, and keep the roots at `sizes` and the entries at `seqs`."""
+    """Checks the numbering, and keeps the roots at `sizes` and the entries at `seqs`."""
     found = Scan()
     frontier: list[bytes] = []
-    stops = sorted({*sizes, *seqs} - {0}, reverse=True)
-    for block in _blocks(export):
-        entries = [line.rstrip(b"\r\n") for line in BytesIO(block) if not line.isspace()]
-        start, end = found.size, found.size + len(entries)
-        _check_numbering(entries, start + 1)
-        if _RESTORED.encode() in block:
-            found.restores += _restores(entries)
-        while stops and stops[-1] <= end:
-            stop = stops.pop()
-            if stop in seqs:
-                found.entries[stop] = entries[stop - start - 1]
-            if stop in sizes:
-                merkle.extend(frontier, found.size, entries[found.size - start : stop - start])
-                found.size, found.roots[stop] = stop, merkle.root(frontier)
-        merkle.extend(frontier, found.size, entries[found.size - start :])
-        found.size = end
-        advance(len(entries))
-    return found
-
-
-def _blocks(export: BinaryIO) -> Iterator[bytes]:
-    while block := export.read(_BLOCK_BYTES):
-        yield block + export.readline(_LONGEST_LINE)
-
-
-def _check_numbering(entries: list[bytes], first: int) -> None:
-    for seq, entry in enumerate(entries, first):
+    lines = iter(partial(export.readline, _LONGEST_LINE), b"")
+    for seq, line in enumerate(filterfalse(bytes.isspace, lines), 1):
+        entry = line.rstrip(b"\r\n")
         if not entry.startswith(b'{"seq":%d,' % seq):
             raise Mismatch(
                 f"entry {seq} is missing, out of order or altered: "
                 f"the line in its place starts with {entry[:24].decode(errors='replace')}"
             )
-
-
-def _restores(entries: list[bytes]) -> Iterator[Restore]:
-    for entry in entries:
-        if _RESTORED.encode() in entry:
-            try:
-                fields = jsontext.parse(entry)
-                if fields.get("kind") == _RESTORED:
-                    yield jsontext.shape(fields, Restore)
-            except Refusal:
-                continue  # an altered entry, which the roots will show
+        merkle.append(frontier, found.size, entry)
+        found.size = seq
+        if seq in sizes:
+            found.roots[seq] = merkle.root(frontier)
+        if seq in seqs:
+            found.entries[seq] = entry
+        if b"ledger.restored" in entry:
+            with suppress(Refusal):  # The entry was altered, which the roots will show.
+                if (fields := jsontext.parse(entry)).get("kind") == "ledger.restored":
+                    found.restores.append(jsontext.shape(fields, Restore))
+        if seq % _ENTRIES_A_STEP == 0:
+            advance(_ENTRIES_A_STEP)
+    advance(found.size % _ENTRIES_A_STEP)
+    return found

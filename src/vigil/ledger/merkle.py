@@ -42,21 +42,6 @@ def append(frontier: list[bytes], size: int, entry: bytes) -> bytes:
     return completed
 
 
-def extend(frontier: list[bytes], size: int, entries: Sequence[bytes]) -> None:
-    """`append` for many entries, a level at a time, which spares a Python call per hash."""
-    level = [sha256(b"\x00" + entry).digest() for entry in entries]
-    unpaired = []
-    while level:
-        if size & 1:
-            level.insert(0, frontier.pop())
-        if len(level) & 1:
-            unpaired.append(level.pop())
-        pairs = zip(level[::2], level[1::2], strict=True)
-        level = [sha256(b"\x01" + left + right).digest() for left, right in pairs]
-        size >>= 1
-    frontier.extend(reversed(unpaired))
-
-
 def root(frontier: Sequence[bytes]) -> bytes:
     if not frontier:
         return EMPTY_ROOT
@@ -67,7 +52,7 @@ def root(frontier: Sequence[bytes]) -> bytes:
 
 
 def subtrees(leaves: range) -> list[Subtree]:
-    """The perfect subtrees, largest first, that make up a node of the tree."""
+    """Returns the perfect subtrees, largest first, that make up a node of the tree."""
     found = []
     end = leaves.start
     while end < leaves.stop:
@@ -86,7 +71,7 @@ def stored_frontier(leaves: range, completed: Mapping[int, bytes]) -> list[bytes
 
 
 def inclusion_path(leaf: int, size: int) -> list[range]:
-    """The nodes whose hashes prove that `leaf` is in the tree of `size` leaves, lowest first."""
+    """Returns the nodes that prove that `leaf` is in the tree of `size` leaves, lowest first."""
     path = []
     node = range(size)
     while len(node) > 1:
@@ -97,7 +82,7 @@ def inclusion_path(leaf: int, size: int) -> list[range]:
 
 
 def consistency_path(old_size: int, size: int) -> list[range]:
-    """The nodes whose hashes prove that the tree of `size` leaves extends that of `old_size`."""
+    """Returns the nodes that prove that the tree of `size` leaves extends that of `old_size`."""
     if old_size == 0:
         return []
     path = []

@@ -1,4 +1,4 @@
-"""Entries, checkpoints and proofs, from committed state."""
+"""Reads entries, checkpoints and proofs from committed state."""
 
 from base64 import b64encode
 from typing import Annotated
@@ -99,14 +99,14 @@ def inclusion_proof(tx: Tx, org_id: int, seq: int, size: int | None) -> Inclusio
     entry = get_entry(tx, org_id, seq)
     size = _tree_size(tx, org_id, size, at_least=seq)
     hashes = _node_hashes(tx, org_id, merkle.inclusion_path(seq - 1, size))
-    return InclusionProof(seq, size, entry.entry, _encoded(hashes))
+    return InclusionProof(seq, size, entry.entry, hashes)
 
 
 def consistency_proof(tx: Tx, org_id: int, old_size: int, size: int | None) -> ConsistencyProof:
     _tree_size(tx, org_id, old_size, at_least=0, field="old_size")
     size = _tree_size(tx, org_id, size, at_least=old_size)
     hashes = _node_hashes(tx, org_id, merkle.consistency_path(old_size, size))
-    return ConsistencyProof(old_size, size, _encoded(hashes))
+    return ConsistencyProof(old_size, size, hashes)
 
 
 def _tree_size(tx: Tx, org_id: int, size: int | None, at_least: int, field: str = "size") -> int:
@@ -118,7 +118,7 @@ def _tree_size(tx: Tx, org_id: int, size: int | None, at_least: int, field: str 
     return size
 
 
-def _node_hashes(tx: Tx, org_id: int, nodes: list[range]) -> list[bytes]:
+def _node_hashes(tx: Tx, org_id: int, nodes: list[range]) -> list[str]:
     seqs = {subtree.seq for node in nodes for subtree in merkle.subtrees(node)}
     if not seqs:
         return []
@@ -127,7 +127,8 @@ def _node_hashes(tx: Tx, org_id: int, nodes: list[range]) -> list[bytes]:
     completed: dict[int, bytes] = dict(tx.all(sql, org_id, *seqs))
     if missing := seqs - completed.keys():
         raise Conflict(f"entry {min(missing)} is missing from the database; the ledger is damaged")
-    return [merkle.root(merkle.stored_frontier(node, completed)) for node in nodes]
+    hashes = (merkle.root(merkle.stored_frontier(node, completed)) for node in nodes)
+    return [b64encode(each).decode() for each in hashes]
 
 
 def _signer(tx: Tx, org_id: int) -> tuple[str, bytes]:
@@ -135,7 +136,3 @@ def _signer(tx: Tx, org_id: int) -> tuple[str, bytes]:
         "SELECT origin, signing_key FROM ledger_keys WHERE org_id = ?", org_id
     )
     return origin, tx.sealer.unseal(sealed, SIGNING_KEY_PURPOSE)
-
-
-def _encoded(hashes: list[bytes]) -> list[str]:
-    return [b64encode(node).decode() for node in hashes]

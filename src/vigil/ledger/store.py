@@ -6,10 +6,11 @@ from operator import attrgetter
 from typing import Any, TypeVar
 
 from vigil.db.engine import insert_into
+from vigil.db.sealing import new_key
 from vigil.db.tx import Tx
 from vigil.jsontext import encode
 from vigil.ledger import merkle
-from vigil.ledger.checkpoint import new_signing_key
+from vigil.ledger.merkle import HASH_SIZE
 from vigil.times import format_time
 
 T = TypeVar("T")
@@ -18,7 +19,6 @@ SIGNING_KEY_PURPOSE = b"ledger key"
 
 # Each org counts from its own start, so a link to one org's action never opens another's.
 _IDS_PER_ORG = 10**12
-_HASH_BYTES = 32
 _ADD_ENTRY = insert_into("ledger", "org_id bigint, seq bigint, entry bytea, nodes bytea")
 
 
@@ -101,7 +101,7 @@ def create_ledger(tx: Tx, org_id: int, slug: str) -> Head:
         "last_object_id) VALUES (?, 0, ?, 0, ?, ?, ?)",
         *(org_id, b"", start, start, start),
     )
-    sealed = tx.sealer.seal(new_signing_key(), SIGNING_KEY_PURPOSE)
+    sealed = tx.sealer.seal(new_key(), SIGNING_KEY_PURPOSE)  # Any 32 bytes are an Ed25519 key.
     tx.run("INSERT INTO ledger_keys VALUES (?, ?, ?)", org_id, new_origin(slug), sealed)
     return lock(tx, org_id)
 
@@ -111,4 +111,4 @@ def new_origin(slug: str) -> str:
 
 
 def split_hashes(joined: bytes) -> list[bytes]:
-    return [joined[start : start + _HASH_BYTES] for start in range(0, len(joined), _HASH_BYTES)]
+    return [joined[at : at + HASH_SIZE] for at in range(0, len(joined), HASH_SIZE)]

@@ -1,4 +1,4 @@
-"""Answers remembered under an `Idempotency-Key`, so that a repeated request does nothing new."""
+"""Remembers answers under an `Idempotency-Key`, so that a repeated request does nothing new."""
 
 from collections.abc import Iterable
 
@@ -46,7 +46,7 @@ def make_ticket(sealer: Sealer, key: Key, idempotency_key: str, request: bytes) 
 
 
 class Memory:
-    """The answers for one commit's tickets, read in one statement and written in another."""
+    """Holds the answers for one commit's tickets. One statement reads them, and one writes."""
 
     def __init__(self, head: Head, tickets: Iterable[Ticket | None]) -> None:
         self._head = head
@@ -83,7 +83,7 @@ def orgs_with_expired_answers(tx: Tx) -> list[tuple[int]]:
 
 
 def forget_expired_answers(tx: Tx, org_id: int) -> bool:
-    """True if more may be left."""
+    """Returns true if more may be left."""
     lock(tx, org_id)
     expired = tx.all(
         "SELECT slot FROM remembered_answers WHERE org_id = ? AND expires_at <= ? LIMIT ?",

@@ -31,7 +31,7 @@ _COLUMNS = "id, name, scopes, agent_id, created_at, revoked_at"
 
 
 class Key(Struct, frozen=True):
-    """Who is calling."""
+    """A key says who is calling."""
 
     id: int
     org_id: int

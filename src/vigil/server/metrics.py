@@ -3,7 +3,6 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
-from functools import cache
 from itertools import accumulate
 from typing import Any
 
@@ -38,17 +37,11 @@ _GAUGES = {
 }
 
 
-@cache
-def _edges(bounds: tuple[float, ...]) -> list[str]:
-    return [*map(str, bounds), "+Inf"]
-
-
 class Durations:
     """A histogram. Only the event loop adds to it, so it needs no lock."""
 
     def __init__(self, bounds: tuple[float, ...]) -> None:
         self._bounds = bounds
-        self._edges = _edges(bounds)
         self._counts = [0] * (len(bounds) + 1)
         self._sum = 0.0
 
@@ -60,7 +53,7 @@ class Durations:
         counts = list(accumulate(self._counts))
         buckets = [
             f'{name}_bucket{{{labels},le="{edge}"}} {count}\n'
-            for edge, count in zip(self._edges, counts, strict=True)
+            for edge, count in zip([*self._bounds, "+Inf"], counts, strict=True)
         ]
         totals = f"{name}_count{{{labels}}} {counts[-1]}\n{name}_sum{{{labels}}} {self._sum}\n"
         return "".join(buckets) + totals
@@ -135,7 +128,7 @@ def _org_families(tx: Tx, meters: Meters, org_id: int, own: str) -> Iterator[str
     )
     count = "SELECT count(*) FROM holds WHERE review IN ('pending', 'escalated') AND org_id = ?"
     holds = tx.value(count, org_id)
-    yield _family("vigil_open_holds", "gauge", "Holds that wait for a verdict.", [(own, holds)])
+    yield _family("vigil_open_holds", "gauge", "Holds that wait for a review.", [(own, holds)])
     yield _family(
         "vigil_decision_duration_seconds",
         "histogram",

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import socket
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
@@ -13,7 +12,6 @@ from aiohttp.abc import AbstractResolver
 from vigil.db.database import Database
 from vigil.db.sqlite import Sqlite
 from vigil.db.store import choose_engine, open_store
-from vigil.errors import Conflict
 from vigil.gate.decisions.gate import Gate
 from vigil.gate.reviews.failover import void_releases_after_failovers
 from vigil.orgs.orgs import create_first_org
@@ -22,7 +20,7 @@ from vigil.server.api import add_api
 from vigil.server.console import add_console
 from vigil.server.discovery import declared_in
 from vigil.server.door.admission import Door
-from vigil.server.door.connections import Connection
+from vigil.server.door.connections import Connection, listen
 from vigil.server.logs import AttemptLog
 from vigil.server.services import Services
 from vigil.server.settings import Settings
@@ -56,7 +54,7 @@ async def running_server(
         if isinstance(engine, Sqlite):
             stack.enter_context(engine.exclusive())
         # The port is opened before the first key is made, or a taken port would lose that key.
-        listener = stack.enter_context(_listen(settings))
+        listener = stack.enter_context(listen(settings.host, settings.port))
         url = _url(settings.host, listener.getsockname()[1])
         store = await asyncio.to_thread(open_store, engine, settings.master_key)
         db = Database(store)
@@ -99,16 +97,6 @@ async def running_server(
         )
         stack.callback(accepting.close)
         yield Server(url, services, first_key.key if first_key else None, background)
-
-
-def _listen(settings: Settings) -> socket.socket:
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-    try:
-        return socket.create_server((settings.host, settings.port), family=family)
-    except OSError as error:
-        raise Conflict(
-            f"cannot listen: {error.strerror}; choose another --host or --port"
-        ) from None
 
 
 def _url(host: str, port: int) -> str:

@@ -1,4 +1,4 @@
-"""Which addresses VIGIL may connect to. The table is explicit: `is_global` varies by version."""
+"""Decides which addresses VIGIL may reach. It has a table, since `is_global` varies by version."""
 
 from collections.abc import Sequence
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_network
@@ -27,7 +27,7 @@ _NOT_PUBLIC = [
 
 
 def objection(address: Address, allowed: Sequence[Network], *, tls: bool) -> str | None:
-    """Why this connection is refused, or None if it may be made."""
+    """Returns why this connection is refused, or None if it may be made."""
     if isinstance(address, IPv6Address) and address.ipv4_mapped:
         address = address.ipv4_mapped
     if any(address in network for network in allowed):

@@ -5,10 +5,10 @@ from tests.support.api import Api
 from tests.support.waiting import eventually
 from vigil.events.names import EVENT_NAMES
 from vigil.server.routes import api_routes
+from vigil.webhooks.formats import FORMATS
 
 pytestmark = pytest.mark.one_engine
 
-FORMATS = ["json", "splunk_hec", "datadog", "slack", "pagerduty"]  # in the order of `anyOf`
 POLICY = """
 rules:
   - {id: noted, when: 'tool == "noted"', then: alert}
@@ -84,5 +84,6 @@ def cause_every_event(vigil, receiver):
     vigil.post("/agents/assistant/collapse")
     vigil.publish("gate.hold", action_id="theirs", ticket=7)
     vigil.publish("review.released")
+    vigil.publish("review.escalated", action_id="theirs")  # The collapse ended the other one.
     eventually(lambda: vigil.get(f"/webhooks/{failing['id']}")["failing_since"])
     vigil.advance("6m")

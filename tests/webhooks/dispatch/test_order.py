@@ -89,7 +89,7 @@ def test_only_people_are_spared_the_holds_that_a_collapse_ended(vigil, receiver,
     assert len(spared) == (11 if format in ("slack", "pagerduty") else 0)
     assert event_names(receiver.requests).count("gate.hold") == 13 - len(spared)
     for delivery in spared:
-        assert delivery["last_error"].startswith("ended: the hold already has its verdict")
+        assert delivery["last_error"].startswith("ended: the hold has already been decided")
         assert vigil.request("POST", f"/deliveries/{delivery['id']}/retry").status == 409
 
 
@@ -98,7 +98,7 @@ def actions(requests):
 
 
 @pytest.mark.parametrize("published", [False, True])
-def test_a_retried_hold_opens_no_incident_after_its_verdict(vigil, receiver, published):
+def test_a_retried_hold_opens_no_incident_after_its_end(vigil, receiver, published):
     webhook = vigil.webhook(receiver.url, format="pagerduty")
     receiver.answer = 500
     if published:
@@ -121,7 +121,7 @@ def own_hold(action_id):
     return {"agent_id": "assistant", "action_id": action_id}
 
 
-def test_a_verdict_waits_while_its_hold_is_on_the_way(vigil, receiver):
+def test_a_holds_end_waits_while_its_hold_is_on_the_way(vigil, receiver):
     turnstile = Turnstile()
     receiver.answer = lambda request: turnstile(request) if len(receiver.requests) == 1 else 202
     webhook = vigil.webhook(receiver.url, format="pagerduty")

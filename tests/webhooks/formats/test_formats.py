@@ -127,18 +127,18 @@ def test_pagerdutys_limits_hold_whatever_the_text(text):
     assert len(body["dedup_key"]) <= 255
 
 
-@pytest.mark.parametrize("verdict", ["released", "rejected"])
-def test_a_verdict_resolves_its_holds_incident_and_no_other(vigil, receiver, verdict):
+@pytest.mark.parametrize("outcome", ["released", "rejected"])
+def test_a_outcome_resolves_its_holds_incident_and_no_other(vigil, receiver, outcome):
     vigil.webhook(receiver.url, format="pagerduty", token="routing-key")
     agent = vigil.agent()
     action_id = agent.post("/actions", PAYMENT)["action_id"]
     review = f"/actions/{action_id}/review"
     steps = [
         lambda: vigil.post(review, {"outcome": "escalated"}),
-        lambda: vigil.new_key("review").post(review, {"outcome": verdict}),
+        lambda: vigil.new_key("review").post(review, {"outcome": outcome}),
         lambda: agent.post("/actions", PAYMENT | {"tool": "other"}),
         lambda: vigil.publish("gate.hold", action_id=action_id),
-        lambda: vigil.publish(f"review.{verdict}", action_id=action_id),
+        lambda: vigil.publish(f"review.{outcome}", action_id=action_id),
     ]
     for count, step in enumerate(steps, 1):
         receiver.wait_for(count)

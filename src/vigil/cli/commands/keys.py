@@ -43,7 +43,7 @@ def command() -> None:
 def create(name: str, scopes: tuple[str, ...], agent: str | None, as_json: bool) -> None:
     """Make a key, and print it this once.
 
-    Verdicts and the ledger show NAME. Standard output gets the key alone.
+    Reviews and the ledger show NAME. Standard output gets the key alone.
 
     \b
     Examples:

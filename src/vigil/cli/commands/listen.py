@@ -1,17 +1,17 @@
 """`vigil listen`: a receiver in the terminal."""
 
+from typing import Any
+
 import click
 
-from vigil.cli.options import FORMAT, event_option
+from vigil.cli.options import FORMAT, agents_option, event_option
 from vigil.cli.remote import given
 from vigil.events.names import EVENT_NAMES
 
 
 @click.command("listen")
 @event_option("Only these, instead of all", multiple=True)
-@click.option(
-    "--agent", "agents", multiple=True, metavar="GLOB", help="Only these agents'. Repeatable."
-)
+@agents_option
 @click.option("--format", type=FORMAT, help="The body's shape.  [default: json]")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(
@@ -22,16 +22,7 @@ from vigil.events.names import EVENT_NAMES
 )
 @click.option("--count", type=click.IntRange(min=1), metavar="N", help="Stop after N deliveries.")
 @click.option("--json", "as_json", is_flag=True, help="Print each body as one line of JSON.")
-def command(
-    events: tuple[str, ...],
-    agents: tuple[str, ...],
-    format: str | None,
-    host: str,
-    port: int,
-    url: str | None,
-    count: int | None,
-    as_json: bool,
-) -> None:
+def command(host: str, port: int, count: int | None, as_json: bool, **options: Any) -> None:
     """Receive webhooks here, verify them and print them.
 
     Registers itself, and deactivates its webhook when it stops. A server on this machine needs
@@ -48,5 +39,5 @@ def command(
 
     if not host:
         raise click.UsageError("--host is empty")
-    fields = given(events=events or EVENT_NAMES, agents=agents, format=format, url=url)
+    fields = {"events": EVENT_NAMES, **given(**options)}
     asyncio.run(Listener(count, as_json=as_json).run(host, port, fields))

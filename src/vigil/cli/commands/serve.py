@@ -1,7 +1,7 @@
 import re
 import shlex
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 import click
 
-from vigil.cli.options import SecretSetting, Setting
+from vigil.cli.options import SecretSetting, Setting, setting
 from vigil.cli.storage import data_dir_option, database_url_option
 from vigil.errors import Invalid
 from vigil.secret_settings import secret_from
@@ -36,15 +36,6 @@ class _Port(Setting):
         return value
 
 
-def _setting(
-    flag: str, help: str, cls: type[click.Option] = Setting, **more: Any
-) -> Callable[[Callable[..., None]], Any]:
-    variable = f"VIGIL_{flag.removeprefix('--').replace('-', '_').upper()}"
-    return click.option(
-        flag, cls=cls, envvar=variable, show_envvar=True, show_default=True, help=help, **more
-    )
-
-
 @contextmanager
 def _variables_named() -> Iterator[None]:
     """A refusal names a flag. If a variable gave the value, that is what needs mending."""
@@ -62,29 +53,29 @@ def _variables_named() -> Iterator[None]:
 @click.command("serve")
 @data_dir_option
 @database_url_option
-@_setting("--host", "The address to listen on.", default="127.0.0.1")
-@_setting(
+@setting("--host", "The address to listen on.", default="127.0.0.1")
+@setting(
     "--port", "The port; 0 picks a free one.", _Port, default=8750, type=click.IntRange(0, 65535)
 )
-@_setting("--org", "The org that the first start creates.", default="default")
-@_setting(
+@setting("--org", "The org that the first start creates.", default="default")
+@setting(
     "--allow-network",
     "Let webhooks reach this range, over http too. Repeatable.",
     multiple=True,
     metavar="CIDR",
 )
-@_setting("--dev", "Let webhooks reach this machine.", is_flag=True)
-@_setting("--retry-schedule", "The waits after each failure.", default=DEFAULT_SCHEDULE)
-@_setting("--delivery-timeout", "How long one attempt may take.", default="15s")
-@_setting("--public-url", "Where people reach this server, for links.", metavar="URL")
-@_setting("--proxy", "Send webhooks through this HTTP proxy.", SecretSetting, metavar="URL")
-@_setting(
+@setting("--dev", "Let webhooks reach this machine.", is_flag=True)
+@setting("--retry-schedule", "The waits after each failure.", default=DEFAULT_SCHEDULE)
+@setting("--delivery-timeout", "How long one attempt may take.", default="15s")
+@setting("--public-url", "Where people reach this server, for links.", metavar="URL")
+@setting("--proxy", "Send webhooks through this HTTP proxy.", SecretSetting, metavar="URL")
+@setting(
     "--proxy-checks-addresses",
     "The proxy refuses internal addresses, so it may be given names that do not resolve here.",
     is_flag=True,
 )
-@_setting("--keep-args", "Erase actions' arguments after this long.", metavar="DURATION")
-@_setting(
+@setting("--keep-args", "Erase actions' arguments after this long.", metavar="DURATION")
+@setting(
     "--key-storage",
     "How many MiB one key may store a minute.",
     default=64,
@@ -94,19 +85,16 @@ def _variables_named() -> Iterator[None]:
 @_variables_named()
 def command(
     data_dir: Path,
-    database_url: str | None,
     host: str,
-    port: int,
-    org: str,
     allow_network: tuple[str, ...],
     dev: bool,
     retry_schedule: str,
     delivery_timeout: str,
     public_url: str | None,
     proxy: str | None,
-    proxy_checks_addresses: bool,
     keep_args: str | None,
     key_storage: int,
+    **as_given: Any,
 ) -> None:
     """Run the server.
 
@@ -125,21 +113,19 @@ def command(
 
     settings = Settings(
         data_dir=data_dir.expanduser(),
-        database_url=database_url,
         host=_host(host),
-        port=port,
-        org=org,
         allowed_networks=_networks(allow_network) + (LOOPBACK if dev else ()),
         retry_schedule=parse_schedule(retry_schedule),
         delivery_timeout=parse_duration(delivery_timeout, "--delivery-timeout"),
         public_url=public_url and _http_url(public_url, "--public-url"),
         proxy=proxy and _http_url(proxy, "--proxy"),
-        proxy_checks_addresses=proxy_checks_addresses,
         keep_args=parse_duration(keep_args, "--keep-args") if keep_args else None,
         key_storage=key_storage * 2**20,
         admin_key=secret_from("VIGIL_ADMIN_KEY"),
         master_key=secret_from("VIGIL_MASTER_KEY"),
+        **as_given,
     )
+    org = settings.org
 
     async def announce(server: Server) -> None:
         if server.first_key and not settings.admin_key:
@@ -153,7 +139,7 @@ def command(
                     "run `vigil admin recover-key %s` with this server's user and variables",
                     org,
                     "--database-url URL"
-                    if database_url
+                    if settings.database_url
                     else f"--data-dir {shlex.quote(str(settings.data_dir.absolute()))}",
                 )
         process.log.info("serving on %s", server.url)

@@ -6,10 +6,13 @@ When something runs short, whoever has the most of it loses a connection.
 """
 
 import asyncio
+import socket
 from collections import defaultdict
 from typing import cast
 
 from aiohttp import web
+
+from vigil.errors import Conflict
 
 ANONYMOUS = 0  # The owner of a connection on which no key has been seen.
 
@@ -111,3 +114,12 @@ class Connections:
     def _drop(self, connection: Connection) -> None:
         self.remove(connection)
         connection.transport.abort()
+
+
+def listen(host: str, port: int) -> socket.socket:
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        return socket.create_server((host, port), family=family)
+    except (OSError, TypeError) as error:
+        cause = getattr(error, "strerror", error)
+        raise Conflict(f"cannot listen: {cause}; choose another --host or --port") from None

@@ -1,6 +1,6 @@
 from vigil.server.jobs import job
 from vigil.server.services import Services
-from vigil.webhooks.outbox import cancel, outages, replay
+from vigil.webhooks.outbox import cancel, checkpoints, outages, replay
 
 
 @job(every=0.5, for_each=cancel.unfinished_cancellations)
@@ -16,3 +16,9 @@ async def continue_replays(services: Services, org_id: int, webhook_id: int) -> 
 @job(every=1, for_each=outages.unreported_outages)
 async def report_outages(services: Services, org_id: int, webhook_id: int) -> None:
     await services.db.write(outages.report_outage, org_id, webhook_id)
+
+
+@job(every=1, for_each=checkpoints.due_checkpoints)
+async def send_checkpoints(services: Services, org_id: int) -> None:
+    data = await services.db.read(checkpoints.checkpoint_data, org_id)
+    await services.db.write(checkpoints.send_checkpoint, org_id, data)

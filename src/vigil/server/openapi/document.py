@@ -13,7 +13,6 @@ from msgspec import NODEFAULT, Raw
 from vigil import errors
 from vigil.events.shapes import ENVELOPES, PublishedData
 from vigil.pages import PageQuery
-from vigil.server.openapi.headers import delivery_headers
 from vigil.server.replies import ErrorBody
 from vigil.server.routing import Route, Text
 from vigil.webhooks.formats import FORMATS
@@ -187,7 +186,7 @@ def _webhook(envelope: type[msgspec.Struct], schemas: _Schemas) -> Json:
     name = str(envelope.__struct_config__.tag)
     headers = [
         {"name": header, "in": "header", "required": True, "description": text, "schema": schema}
-        for header, text, schema in delivery_headers(name)
+        for header, text, schema in _headers(name)
     ]
     bodies = [schemas.of(format.body or envelope) for format in FORMATS.values()]
     return {
@@ -207,6 +206,24 @@ def _webhook(envelope: type[msgspec.Struct], schemas: _Schemas) -> Json:
             },
         }
     }
+
+
+def _headers(event: str) -> list[tuple[str, str, dict[str, str]]]:
+    """Returns each header's name, description and schema."""
+    return [
+        ("X-VIGIL-Event", "The event's name.", {"type": "string", "const": event}),
+        (
+            "X-VIGIL-Delivery",
+            "The envelope's id, the same on every retry.",
+            {"type": "string", "format": "uuid"},
+        ),
+        (
+            "X-VIGIL-Signature",
+            '`t=<unix seconds>,v1=<hex HMAC-SHA256(secret, "{t}.{body}")>`, with a second `v1` '
+            "during a rotation's grace period.",
+            {"type": "string", "pattern": "^t=[0-9]+(,v1=[0-9a-f]{64}){1,2}$"},
+        ),
+    ]
 
 
 def _may_be_empty(body: Any) -> bool:

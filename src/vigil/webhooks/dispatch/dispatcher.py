@@ -1,4 +1,4 @@
-"""Runs the lanes: starts requests, records their results and claims what is due."""
+"""Runs the lanes: starts their requests, records the attempts and claims what is due."""
 
 import asyncio
 import logging
@@ -27,7 +27,7 @@ log = logging.getLogger("vigil.webhooks")
 
 _TICK_SECONDS = 0.2
 _IDLE_TICKS = 300
-_CLAIMED_BYTES = 32 * 2**20  # shared among all lanes
+_CLAIMED_BYTES = 32 * 2**20  # All lanes share this much.
 _LEASE_MARGIN_SECONDS = 3
 _STOP_SECONDS = 5
 
@@ -47,7 +47,7 @@ class Dispatcher:
         self._schedule = schedule
         self._loop = asyncio.get_running_loop()
         self._longest_wait = sender.timeout  # between a lease and the start of its request
-        self._sockets = SocketLimits(sender.most_requests, self._pump)
+        self._sockets = SocketLimits(sender.most_requests, self._start_requests)
         self._syncs: dict[int, QueueSync] = {}  # by org
         self._backlogged: set[int] = set()  # orgs with a healthy lane that is behind
         self._stopping = False
@@ -57,13 +57,13 @@ class Dispatcher:
         db.listen(ClaimsOutdated, lambda change: self._give_back(change.webhook_id))
 
     async def run(self) -> None:
-        """Ends only by a fault in libcurl itself, or by being cancelled."""
+        """This ends only by a fault in libcurl itself, or by being cancelled."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._tick_forever())
             await self._sender.fault
 
     async def drain(self) -> None:
-        """After `run`: lets requests finish, briefly, and gives back all else that is held."""
+        """Follows `run`. Requests get a moment to finish, and all other claims are given back."""
         self._stopping = True
         await asyncio.gather(*(sync.stop() for sync in self._syncs.values()))
         for webhook_id in self.lanes:
@@ -81,13 +81,13 @@ class Dispatcher:
         if webhook_id not in self.lanes:
             self.lanes[webhook_id] = Lane(org_id, webhook_id)
             if org_id not in self._syncs:
-                review = partial(self._review_backlog, org_id)
+                check = partial(self._check_backlog, org_id)
                 self._syncs[org_id] = QueueSync(
-                    self._db, org_id, self._schedule, self._room_for_due, review
+                    self._db, org_id, self._schedule, self._room_for_due, check
                 )
         return self.lanes[webhook_id]
 
-    def _review_backlog(self, org_id: int) -> None:
+    def _check_backlog(self, org_id: int) -> None:
         if any(lane.healthy for lane in self._syncs[org_id].behind):
             self._backlogged.add(org_id)
         else:
@@ -101,12 +101,12 @@ class Dispatcher:
         return Room(lane.window(concurrency) - len(lane.ready), share - lane.held_size)
 
     def room_for_new(self, webhook: Webhook) -> Room:
-        """May run on the writer's thread; a stale answer costs only a little memory or time."""
+        """This may run on the writer's thread. A stale answer costs only memory or time."""
         lane = self.lanes.get(webhook.id) or Lane(webhook.org_id, webhook.id)
         return NO_ROOM if lane.behind else self._room(lane, webhook.settings.max_concurrency)
 
     def _room_for_due(self, lane: Lane) -> Room | None:
-        """None until it is worth a trip to the database."""
+        """Returns None until the room is worth a trip to the database."""
         room = self._room(lane, lane.webhook.settings.max_concurrency if lane.webhook else 1)
         return room if room.deliveries > len(lane.ready) and room.size > 0 else None
 
@@ -116,7 +116,7 @@ class Dispatcher:
         lane.take(handover.claims)
         if handover.drained:
             self._syncs[lane.org_id].note_caught_up(lane)
-        self._pump(lane)
+        self._start_requests(lane)
         if handover.more_due:
             self._fall_behind(lane)
 
@@ -128,9 +128,9 @@ class Dispatcher:
             self._backlogged.add(lane.org_id)
             self.pacer.note_backlog(True)
         if self._room_for_due(lane):
-            sync.wake(hungry=True)
+            sync.wake(at_once=True)
 
-    def _pump(self, lane: Lane) -> None:
+    def _start_requests(self, lane: Lane) -> None:
         webhook, throttle, now = lane.webhook, lane.throttle, time.monotonic()
         if webhook is None or self._stopping:
             return
@@ -141,7 +141,7 @@ class Dispatcher:
             if lane.ready[0].leased_at < oldest:
                 self._give_back_stale(lane, now)
             elif throttle and now < (start := max(throttle.paused_until, throttle.next_start)):
-                self._pump_at(lane, start, now)
+                self._start_requests_at(lane, start, now)
                 break
             elif self._sockets.take(lane):
                 if throttle:
@@ -152,10 +152,10 @@ class Dispatcher:
             else:
                 break
 
-    def _pump_at(self, lane: Lane, start: float, now: float) -> None:
+    def _start_requests_at(self, lane: Lane, start: float, now: float) -> None:
         def wake() -> None:
             lane.waking = False
-            self._pump(lane)
+            self._start_requests(lane)
 
         if not lane.waking:
             lane.waking = True
@@ -185,7 +185,7 @@ class Dispatcher:
         self._finish(lane, claim, attempt)
         self._sockets.put_back(lane)
         if lane.ready:
-            self._pump(lane)
+            self._start_requests(lane)
 
     def _slow_down(self, lane: Lane, refusal: Attempt) -> None:
         lane.throttle = lane.throttle or Throttle()
@@ -206,7 +206,7 @@ class Dispatcher:
             self._finish(lane, lane.ready.popleft(), None)
 
     def _give_back_stale(self, lane: Lane, now: float) -> None:
-        """What is left of their leases might not outlast a request."""
+        """Gives back the claims whose leases might run out during a request."""
         while lane.ready and lane.ready[0].leased_at < now - self._longest_wait:
             self._finish(lane, lane.ready.popleft(), None)
 
@@ -236,7 +236,7 @@ class Dispatcher:
         ]
         try:
             with suppress(Unavailable):
-                due, outdated = await self._db.read(_look_around, busy, slow)
+                due, outdated = await self._db.read(_find_work, busy, slow)
                 for (webhook_id,) in outdated:
                     self._give_back(webhook_id)
                 for org_id, webhook_id in due:
@@ -253,13 +253,11 @@ class Dispatcher:
             self._fall_behind(lane)
         if lane.suspect and not lane.backoff.waiting:
             self._syncs[lane.org_id].wake()
-        self._pump(lane)
+        self._start_requests(lane)
         if lane.idle_ticks > _IDLE_TICKS and not lane.paused(now):
             del self.lanes[lane.webhook_id]
 
 
-def _look_around(
-    tx: Tx, busy: list[Row], slow: list[Row]
-) -> tuple[list[tuple[int, int]], list[Row]]:
-    """The webhooks with something due, and those whose lanes should claim afresh."""
+def _find_work(tx: Tx, busy: list[Row], slow: list[Row]) -> tuple[list[tuple[int, int]], list[Row]]:
+    """Returns the webhooks with something due, and those whose lanes should claim afresh."""
     return queue.due_webhooks(tx), tx.bulk(_REVISED, busy) + queue.overtaken(tx, slow)

@@ -1,4 +1,14 @@
-"""One webhook's deliveries on this node: a bounded window, however long the backlog."""
+"""A lane holds the deliveries of one webhook that this node has claimed.
+
+These hold throughout:
+
+- A claim is in `held` from its handover until a commit takes it back. In that time it is in
+  `ready`, or in flight, or in `returned`, so this node never sends one delivery twice at once.
+- A request starts only while enough of its lease is left to outlast the request.
+- What a lane holds is bounded in number and in bytes, however long the backlog is.
+- While a lane is `behind`, new deliveries go to the queue, so that they overtake no older ones.
+- Only the event loop changes a lane. The writer's thread may read one, to ask how much fits.
+"""
 
 from collections import deque
 
@@ -19,35 +29,35 @@ class Lane:
         self.webhook_id = webhook_id
         self.webhook: Webhook | None = None  # known from the first handover on
         self.ready: deque[Claim] = deque()
-        self.held: dict[str, Claim] = {}  # ready, in flight, or with a result not yet recorded
+        self.held: dict[str, Claim] = {}
         self.held_size = 0
-        self.returned: list[Returned] = []  # not yet recorded
+        self.returned: list[Returned] = []  # These wait for a commit.
         self.sending = 0
-        self.behind = False  # more is due in the queue
-        self.healthy = False  # its last attempt succeeded
-        self.hanging = False  # its last attempt timed out
+        self.behind = False  # More is due in the queue.
+        self.healthy = False  # Its last attempt succeeded.
+        self.hanging = False  # Its last attempt timed out.
         self.throttle: Throttle | None = None  # while the receiver limits the rate
-        self.waking = False  # a timer will start its next throttled request
-        self.suspect = False  # a commit that it was part of has raised
+        self.waking = False  # A timer will start its next throttled request.
+        self.suspect = False  # It was part of a commit that raised.
         self.backoff = Backoff()  # of its commits
         self.finished = 0  # attempts since the last tick
         self.idle_ticks = 0
         self._pace = 0
 
     def paused(self, now: float) -> bool:
-        throttle = self.throttle  # the writer's thread asks too
+        throttle = self.throttle  # This is read once, since the writer's thread asks too.
         return throttle is not None and now < throttle.paused_until
 
     def slow(self, now: float) -> bool:
-        """Whether what it has claimed ahead would hold up something more pressing."""
+        """Says whether the waiting claims would hold up something more urgent."""
         if not self.ready or self.ready[-1].event.name in URGENT_EVENTS:
             return False
         return self.ready[0].leased_at < now - _SLOW_SECONDS
 
     def window(self, concurrency: int) -> int:
-        """How far to claim ahead: enough to stay busy between commits, and little enough that a
-        slow receiver's deliveries do not sit here until their leases run out."""
-        if self.throttle or not self.healthy:  # it may never get its full share of the sockets
+        """Returns how many deliveries to claim ahead. They must keep the lane busy between
+        commits, yet a slow receiver's must not sit here until their leases run out."""
+        if self.throttle or not self.healthy:  # It may never get all its sockets.
             concurrency = min(concurrency, self.sending + 1)
         return max(2 * concurrency, min(_WIDEST_WINDOW, 4 * max(self._pace, self.finished)))
 
@@ -60,14 +70,14 @@ class Lane:
                 self.held_size += claim.size
                 if claim.failures or claim.event.name in URGENT_EVENTS:
                     overtaking = True
-            else:  # its lease ran out here, as when the clock jumps; never send it twice at once
+            else:  # Its lease ran out here, as when the clock jumps, so the old claim is renewed.
                 holding.lease, holding.leased_at = claim.lease, claim.leased_at
                 holding.attempts, holding.failures = claim.attempts, claim.failures
         if overtaking:
             self.ready = deque(sorted(self.ready, key=_precedence))
 
     def take_returned(self) -> list[Returned]:
-        """For a commit, which may claim the same deliveries again."""
+        """Hands the returned claims to a commit, which may claim the same deliveries again."""
         returned, self.returned = self.returned, []
         for claim, _ in returned:
             del self.held[claim.id]
@@ -75,7 +85,7 @@ class Lane:
         return returned
 
     def restore_returned(self, returned: list[Returned]) -> None:
-        """After a commit that failed. A delivery that has been claimed afresh is left out."""
+        """Takes them back from a commit that failed, except those that were claimed again."""
         for claim, attempt in returned:
             if self.held.setdefault(claim.id, claim) is claim:
                 self.held_size += claim.size

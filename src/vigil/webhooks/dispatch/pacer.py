@@ -1,4 +1,4 @@
-"""Sending comes before accepting, when the server itself is the limit.
+"""Slows publishers down while the server cannot send as fast as it accepts events.
 
 While a healthy lane is behind, a publisher spends credit that only finished deliveries earn. If
 the process then turns out to have time to spare, the receivers are the limit, and pacing stops.
@@ -10,7 +10,7 @@ import time
 from vigil.webhooks.outbox.publish import MAX_DELIVERIES
 
 _BURST = 2000
-_EARNED_PER_DELIVERY = 0.8  # under 1, so that the backlog shrinks
+_EARNED_PER_DELIVERY = 0.8  # This is under 1, so that the backlog shrinks.
 _WINDOW_SECONDS = 0.05
 _BUSY_CPU_SHARE = 0.45
 _BUSY_DELIVERIES_PER_SECOND = 1000
@@ -45,19 +45,19 @@ class Pacer:
             self._fan_out[org_id] = deliveries / events
 
     async def admit(self, org_id: int, events: int) -> None:
-        """Events are priced at as many deliveries each as the org's last ones made."""
+        """Waits for credit. An event costs as many deliveries as the org's last ones made."""
         if not self._engaged:
             return
         async with self._turn:
             while self._engaged and self._credit <= 0:
                 await asyncio.sleep(0.002)
-                self._review_window()
+                self._check_window()
             self._credit -= min(MAX_DELIVERIES, events * self._fan_out.get(org_id, 1))
 
     def _open_window(self) -> None:
         self._opened, self._cpu, self._delivered = time.monotonic(), time.process_time(), 0
 
-    def _review_window(self) -> None:
+    def _check_window(self) -> None:
         now = time.monotonic()
         elapsed = now - self._opened
         if elapsed < _WINDOW_SECONDS:

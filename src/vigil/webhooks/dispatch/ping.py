@@ -1,4 +1,4 @@
-"""The test ping: sent now, logged, never retried."""
+"""Sends a test ping at once and records it. A ping is never retried."""
 
 import asyncio
 

@@ -1,13 +1,14 @@
-"""Takes one org's results to the database, and brings back claims for its lanes.
+"""Keeps one org's lanes in step with the queue: it records their attempts, and claims more.
 
-Each org has a settler of its own, so an org whose writes are slow or fail delays no other.
+Each org has a `QueueSync` of its own, so an org whose writes are slow or fail delays no other.
 """
 
 import asyncio
 import logging
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from vigil.db.database import Database
 from vigil.db.tx import Tx
@@ -21,20 +22,19 @@ from vigil.webhooks.subscriptions.webhook import ActiveWebhooks
 
 log = logging.getLogger("vigil.webhooks")
 
-_LINGER_SECONDS = 0.02  # lets results gather, and ride in some other commit
+_LINGER_SECONDS = 0.02  # Attempts gather for this long, so that many share one commit.
 _OUTAGE_WAIT_SECONDS = 0.2
-_MOST_CLAIMED = 2000  # after this many, the remaining lanes wait for the next commit
+_MOST_CLAIMED = 2000  # After this many, the remaining lanes wait for the next commit.
 
 
-@dataclass
-class _Exchange:
+class _Exchange(Struct):
     schedule: Sequence[int]
-    returned: list[Returned] = field(default_factory=list)
-    wants: list[tuple[int, Room]] = field(default_factory=list)  # by webhook id
+    returned: list[Returned] = []
+    wants: list[tuple[int, Room]] = []  # by webhook id
 
 
 def sync_queue(tx: Tx, org_id: int, exchanges: list[_Exchange]) -> list[list[int]]:
-    """Answers each with the webhooks that it wants and that are no longer active."""
+    """Returns, for each exchange, those of its webhooks that are no longer active."""
     head = lock(tx, org_id)
     answers = []
     for exchange in exchanges:
@@ -66,19 +66,18 @@ class QueueSync:
         self._returning: dict[Lane, None] = {}
         self._running: asyncio.Task[None] | None = None
         self._woken = False
-        self._hungry = False
+        self._at_once = False
         self._stopped = False
 
-    def add(self, lane: Lane, result: Returned) -> None:
-        lane.returned.append(result)
+    def add(self, lane: Lane, returned: Returned) -> None:
+        lane.returned.append(returned)
         self._returning[lane] = None
-        if not self._woken:
-            self.wake()
+        self.wake()
 
-    def wake(self, *, hungry: bool = False) -> None:
-        """A hungry lane has room for deliveries that are due, so the commit does not linger."""
+    def wake(self, *, at_once: bool = False) -> None:
+        """Asks for a commit. `at_once` is for a lane that has room for deliveries that are due."""
         self._woken = True
-        self._hungry |= hungry
+        self._at_once |= at_once
         if self._running is None and not self._stopped:
             self._running = asyncio.create_task(self._commit_while_woken())
 
@@ -93,8 +92,7 @@ class QueueSync:
             await asyncio.wait([self._running])
 
     async def commit(self) -> bool:
-        """Records results and claims more, as a rule in one commit. False if the database is
-        away."""
+        """Records attempts and claims more. Returns false if the database is unavailable."""
         lanes = self.behind | self._returning
         batches = [[lane] for lane in lanes if lane.suspect and not lane.backoff.waiting]
         batches.append([lane for lane in lanes if not lane.suspect])
@@ -103,9 +101,9 @@ class QueueSync:
     async def _commit_while_woken(self) -> None:
         try:
             while self._woken and not self._stopped:
-                if not self._hungry:
+                if not self._at_once:
                     await asyncio.sleep(self._linger())
-                self._woken = self._hungry = False
+                self._woken = self._at_once = False
                 if await self.commit():
                     self._after_commit()
                 else:
@@ -115,7 +113,7 @@ class QueueSync:
             self._running = None
 
     def _linger(self) -> float:
-        """Ends on a beat that all orgs share, so that they share a commit too."""
+        """Returns a wait that ends at the same instant for all orgs, so they share a commit."""
         running_low = any(len(lane.ready) < 2 * lane.sending for lane in self.behind)
         beat = _LINGER_SECONDS / 10 if running_low else _LINGER_SECONDS
         return 1.5 * beat - (time.monotonic() + beat / 2) % beat
@@ -154,7 +152,7 @@ class QueueSync:
             if lane.webhook_id in gone:
                 self.note_caught_up(lane)
             elif lane.webhook_id in wanted and lane.behind and lane.ready:
-                self.behind[lane] = self.behind.pop(lane)  # it was served, so it goes to the back
+                self.behind[lane] = self.behind.pop(lane)  # It goes to the back of the line.
         return True
 
     def _isolate(self, lanes: list[Lane]) -> None:
@@ -162,7 +160,7 @@ class QueueSync:
         for lane in lanes:
             lane.suspect = True
         if len(lanes) > 1:
-            self.wake(hungry=True)
+            self.wake(at_once=True)
             return
         [lane] = lanes
         lane.backoff.note_failure()

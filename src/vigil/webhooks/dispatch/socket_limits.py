@@ -1,15 +1,16 @@
 """Shares this node's sockets, and each turn of its event loop, among the lanes."""
 
 import asyncio
+from collections import OrderedDict
 from collections.abc import Callable
 
 from vigil.webhooks.dispatch.lane import Lane
 
-# More in flight than the process can serve only slows each request, and a wide fan-out must not
-# hold up everything else.
+# Starting more requests than the process can serve only slows each one, and an event with many
+# webhooks must not hold up everything else.
 _STARTS_A_TURN = 32
-# Between requests to receivers that hang. Started together, they would time out together, for
-# ever, and each such wave would delay the healthy ones.
+# Requests to receivers that hang start this far apart. Otherwise they would time out and start
+# again in waves, and each wave would delay the healthy receivers.
 _HANGING_GAP_SECONDS = 0.005
 
 
@@ -22,17 +23,17 @@ class SocketLimits:
         self._starts_left = _STARTS_A_TURN
         self._loop = asyncio.get_running_loop()
         self._in_gap = False
-        self._awaiting_gap: dict[Lane, None] = {}
-        self._awaiting_turn: dict[Lane, None] = {}
-        self._awaiting_socket: dict[Lane, None] = {}
+        self._awaiting_gap: OrderedDict[Lane, None] = OrderedDict()
+        self._awaiting_turn: OrderedDict[Lane, None] = OrderedDict()
+        self._awaiting_socket: OrderedDict[Lane, None] = OrderedDict()
 
     def take(self, lane: Lane) -> bool:
         if not self._starts_left:
             self._awaiting_turn[lane] = None
             return False
         if lane.sending:
-            # A further socket only while more than that is left, so that hanging receivers
-            # cannot use them all. The lane tries again when one of its own requests ends.
+            # A lane gets another socket only while it has fewer than are left, so hanging
+            # receivers cannot use them all. It tries again when one of its requests ends.
             if lane.sending >= self._most * (0.75 if lane.healthy else 0.5) - self._used:
                 return False
         elif self._used >= self._most:
@@ -60,19 +61,13 @@ class SocketLimits:
         self._starts_left = _STARTS_A_TURN
         self._resume_socket_waiters()
         while self._awaiting_turn and self._starts_left:
-            self._resume(_pop_first(self._awaiting_turn))
+            self._resume(self._awaiting_turn.popitem(last=False)[0])
 
     def _end_gap(self) -> None:
         self._in_gap = False
         while self._awaiting_gap and not self._in_gap:
-            self._resume(_pop_first(self._awaiting_gap))
+            self._resume(self._awaiting_gap.popitem(last=False)[0])
 
     def _resume_socket_waiters(self) -> None:
         while self._awaiting_socket and self._used < self._most and self._starts_left:
-            self._resume(_pop_first(self._awaiting_socket))
-
-
-def _pop_first(lanes: dict[Lane, None]) -> Lane:
-    first = next(iter(lanes))
-    del lanes[first]
-    return first
+            self._resume(self._awaiting_socket.popitem(last=False)[0])

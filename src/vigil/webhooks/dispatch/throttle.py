@@ -62,13 +62,13 @@ class Throttle:
             self._widened, self._resuming_gap = gap > self._resuming_gap, gap
             self._to_double = max(_FEWEST_TO_DOUBLE, self.accepted)
             self._round_began, self._pause = now, _SHORTEST_PAUSE
-        elif others_wait:  # a delivery that is alone keeps to its schedule
+        elif others_wait:  # A delivery that is alone keeps to its schedule.
             self._pause *= 2
         self._refused_at, self.accepted = now, 0
 
     def _widest_gap(self, round_began: float) -> float:
-        """Light traffic, and refusals that come at any pace, also make the interval long. So a
-        wide gap lasts only while the receiver needs long pauses, and while it helps."""
+        """Limits the gap between requests. Light traffic, or refusals at any pace, can look like
+        a low limit, so a wide gap lasts only while the receiver needs long pauses and it helps."""
         if self._widened and self.accepted == 1:
             return self._pause
         if self._pause > _SHORTEST_PAUSE:

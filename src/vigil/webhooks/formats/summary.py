@@ -1,4 +1,4 @@
-"""An event in words, for the formats that people read. Every field is plain text."""
+"""Puts an event into words, for the formats that people read. Every field is plain text."""
 
 import hashlib
 from functools import partial
@@ -72,14 +72,14 @@ def own_hold_key(action_id: int | str) -> str:
 
 
 def hold_key(event: Event) -> str | None:
-    """What a hold and its verdict have in common."""
+    """Returns a key that all the events of one hold share."""
     fields = _decode_fields(event.data)
     action = _text(fields, "action_id")
     if "source" not in fields:
         return own_hold_key(action)
     if not action:
         return None
-    # Another gate's number, which must not open or resolve one of VIGIL's own.
+    # This is another gate's action id, which must not open or end one of VIGIL's own holds.
     identity = msgspec.json.encode([_text(fields, "agent_id"), action])
     return f"published/{hashlib.sha256(identity).hexdigest()}"
 
@@ -88,12 +88,10 @@ def _text(fields: dict[str, Raw], name: str) -> str:
     raw = bytes(fields.get(name, b"null"))
     if not raw.startswith(b'"'):
         return "" if raw == b"null" else raw[:_LONGEST_TEXT].decode(errors="replace")
-    value = _decode_text(raw)[: _LONGEST_TEXT + 1]
-    plain = value.isascii() and value.isprintable()
-    return value if plain else visible(value.replace("\r\n", "\n"), keep="\n")
+    return visible(_decode_text(raw)[: _LONGEST_TEXT + 1].replace("\r\n", "\n"), keep="\n")
 
 
 def shorten(text: str, most: int) -> str:
-    """Receivers count bytes, characters or UTF-16 units; bytes are never the fewest."""
+    """Cuts to `most` bytes, which also suits receivers that count characters or UTF-16 units."""
     data = text.encode()
     return text if len(data) <= most else data[: most - 3].decode(errors="ignore") + "…"

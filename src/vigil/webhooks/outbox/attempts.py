@@ -1,4 +1,4 @@
-"""Records what became of leased deliveries."""
+"""Records attempts, and schedules the next one after a failure."""
 
 from collections.abc import Sequence
 
@@ -38,7 +38,7 @@ _SET_STATUS = Bulk(
 )
 
 
-# Without an attempt, the delivery is given back unsent.
+# A lane returns a claim with its attempt, or with None if it was not sent.
 Returned = tuple[Claim, Attempt | None]
 
 
@@ -91,7 +91,7 @@ def _record_late(tx: Tx, late: list[tuple[Claim, Attempt]], schedule: Sequence[i
         if (claim.id, claim.attempts) not in unclaimed:
             continue
         failures = unclaimed.pop((claim.id, claim.attempts))
-        if failures is None:  # it has left the queue
+        if failures is None:  # It has left the queue.
             record_attempt(tx, claim.webhook_id, claim.id, claim.attempts + 1, attempt, "cancelled")
         elif _record_pending(tx, claim, attempt, failures, schedule):
             tx.defer(DEQUEUE, (claim.id,))
@@ -127,7 +127,7 @@ def record_attempt(
 
 
 def _ended_at(tx: Tx, attempt: Attempt) -> int:
-    """On the database's clock."""
+    """Converts the attempt's end to the database's clock."""
     return tx.now - round((tx.began - attempt.ended) * 1000)
 
 

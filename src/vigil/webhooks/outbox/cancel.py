@@ -38,7 +38,7 @@ def cancel_waiting(tx: Tx, org_id: int, webhook_id: int) -> int:
 
 
 def unfinished_cancellations(tx: Tx) -> list[tuple[int, int]]:
-    """(org id, webhook id) pairs."""
+    """Returns (org id, webhook id) pairs."""
     return tx.all(
         "SELECT org_id, id FROM webhook_health JOIN webhooks ON id = webhook_id "
         "WHERE pending > 0 AND NOT active"

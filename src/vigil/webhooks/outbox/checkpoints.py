@@ -1,4 +1,4 @@
-"""The hourly `ledger.checkpoint` event, for orgs that have a subscriber.
+"""Emits the hourly `ledger.checkpoint` event, for orgs that have a subscriber.
 
 The checkpoint is signed in a read, so it covers committed state only. The write then looks again
 under the org's lock, so one node sends it.
@@ -19,7 +19,7 @@ _EVENT: EventName = "ledger.checkpoint"
 
 
 def due_checkpoints(tx: Tx) -> list[tuple[int]]:
-    """The id of each org that is due one."""
+    """Returns the id of each org whose checkpoint is due."""
     return [
         (org_id,)
         for org_id, version in tx.all("SELECT org_id, config_version FROM heads")
@@ -39,7 +39,7 @@ def _is_due(tx: Tx, org_id: int) -> bool:
         _EVENT,
         org_id,
     )
-    # Either way, so that a clock which was once far ahead does not silence the heartbeat.
+    # A time far in the future counts too, or a clock that was once ahead would stop checkpoints.
     return last is None or abs(tx.now - last) >= HOUR
 
 

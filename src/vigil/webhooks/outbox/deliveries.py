@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from uuid import UUID
 
 from msgspec import Raw, Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from vigil.db.engine import Row
 from vigil.db.rows import columns_of
@@ -139,12 +139,10 @@ def _attempt_view(tx: Tx, key: Key, row: Row) -> AttemptView:
 
 
 def _view(dropped_because: str | None, *columns: Any) -> DeliveryView:
-    stored: Any = DeliveryView(*columns)  # Its times are still numbers, and its error is bytes.
-    view: DeliveryView = replace(
-        stored,
-        next_attempt_at=format_optional_time(stored.next_attempt_at),
-        last_error=dropped_because or (stored.last_error and stored.last_error.decode()),
-        created_at=format_time(stored.created_at),
-        delivered_at=format_optional_time(stored.delivered_at),
-    )
+    view = DeliveryView(*columns)
+    stored: Any = view  # Its times are still numbers, and its error is still bytes.
+    view.next_attempt_at = format_optional_time(stored.next_attempt_at)
+    view.last_error = dropped_because or (stored.last_error and stored.last_error.decode())
+    view.created_at = format_time(stored.created_at)
+    view.delivered_at = format_optional_time(stored.delivered_at)
     return view

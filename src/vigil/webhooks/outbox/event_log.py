@@ -13,7 +13,8 @@ from vigil.jsontext import canonical, encode
 from vigil.ledger.store import Head
 from vigil.pages import Page, PageQuery, fitting, page_of
 from vigil.times import format_time
-from vigil.webhooks.outbox.ended_holds import note_verdict
+from vigil.webhooks.formats.summary import hold_key
+from vigil.webhooks.outbox.ended_holds import note_ended
 from vigil.webhooks.outbox.queue import enqueue
 from vigil.webhooks.subscriptions.webhook import ActiveWebhooks, ClaimsOutdated, Webhook
 
@@ -52,8 +53,8 @@ def emit(
     webhooks: list[Webhook] | None = None,
     hash_data: bool = False,
 ) -> Event:
-    """Adds to the caller's commit an event, its ledger entry (`kind`, `fields`) and a delivery
-    for each subscriber, or for each of `endpoints`. Sets `event_id` and `ledger_seq` in `data`."""
+    """Adds an event to the caller's commit, with its ledger entry (`kind`, `fields`) and a delivery
+    for each subscriber, or for each of `webhooks`. Sets `event_id` and `ledger_seq` in `data`."""
     event_id = head.last_event_id = head.last_event_id + 1
     if name != "ping":
         data["event_id"], data["ledger_seq"] = event_id, head.size + 1
@@ -70,9 +71,9 @@ def emit(
     if webhooks is None:
         webhooks = head.cached(ActiveWebhooks).matching(name, data.get("agent_id"))
     if name in ENDING_EVENTS:
-        note_verdict(tx, head.org_id, event)
+        note_ended(head, hold_key(event))
         for webhook in head.cached(ActiveWebhooks).read_by_people:
-            tx.notify(ClaimsOutdated(webhook.id))  # its lane may have claimed the hold ahead
+            tx.notify(ClaimsOutdated(webhook.id))  # Its lane may have claimed the hold already.
     enqueue(tx, event, webhooks)
     return event
 

@@ -13,7 +13,7 @@ DEFAULT_SCHEDULE = "1m,5m,30m,2h,12h"
 
 
 def delivery_ids(now: int) -> Iterator[str]:
-    """Version 7 UUIDs that end in a counter, so that their indexes grow at one end."""
+    """Yields version 7 UUIDs that end in a counter, so that their indexes grow at one end."""
     while True:
         time, chance = f"{now:012x}", os.urandom(7).hex()
         stem = f"{time[:8]}-{time[8:]}-7{chance[:3]}-8{chance[3:6]}-{chance[6:]}"

@@ -1,4 +1,4 @@
-"""Tells the other webhooks, once per outage, of one that has had only failures for a while."""
+"""When a webhook has had only failures for a while, tells the others, once for each outage."""
 
 from vigil.db.tx import Tx
 from vigil.ledger.store import lock
@@ -20,7 +20,7 @@ WHERE webhook_id = ? AND due_at > ? ORDER BY due_at DESC LIMIT 1
 
 
 def unreported_outages(tx: Tx) -> list[tuple[int, int]]:
-    """(org id, webhook id) pairs."""
+    """Returns (org id, webhook id) pairs."""
     return tx.all(f"SELECT org_id, id {_UNREPORTED}", tx.now - _PATIENCE)
 
 

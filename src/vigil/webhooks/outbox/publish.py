@@ -1,4 +1,4 @@
-"""Events from a team's own gate."""
+"""Takes the events that a team's own gate publishes."""
 
 from decimal import Decimal
 from typing import Any, get_args
@@ -44,7 +44,7 @@ class Publication(Struct):
     events: list[NewEvent]
     is_batch: bool
     ticket: Ticket | None
-    deliveries: int = 0  # set when it is recorded
+    deliveries: int = 0  # This is set when it is recorded.
 
 
 def prepare(

@@ -1,11 +1,10 @@
-"""Waiting deliveries: adding them, and leasing them to this node's lanes.
+"""Adds waiting deliveries to the queue, and leases them to this node's lanes.
 
 A delivery is `pending` exactly while it has a row in `queue`. A lease moves the row's due time
-forward and sets a token, which its result must match. All of it runs under the org's lock.
+forward and sets a token, which the attempt must match. All of it runs under the org's lock.
 """
 
 import logging
-import secrets
 from collections.abc import Iterable
 from itertools import starmap
 
@@ -24,13 +23,13 @@ from vigil.webhooks.subscriptions.webhook import Webhook
 
 log = logging.getLogger("vigil.webhooks")
 
-# Two due times that have come whatever the clock does.
-AT_ONCE = 0  # the backlog: in the order of its events
-OVERDUE = 1  # with the retries, ahead of the backlog
-CLAIM_BYTES = 512  # what holding a delivery in memory costs, apart from its data
+# These two due times have always come, whatever the clock says.
+AT_ONCE = 0  # The backlog has this one, and goes in the order of its events.
+OVERDUE = 1  # This one goes with the retries, ahead of the backlog.
+CLAIM_BYTES = 512  # A claim takes this much memory, apart from its event's data.
 EVENT_MISSING = "internal: its event is missing from the database, so it cannot be sent"
 
-_VERDICT_WAIT_MS = 250
+_ENDING_WAIT_MS = 250
 
 ADD_DELIVERY = insert_into(
     "deliveries",
@@ -100,24 +99,17 @@ def enqueue(tx: Tx, event: Event, webhooks: list[Webhook]) -> None:
         return
     outbox = changes(tx)
     ids = outbox.delivery_ids.setdefault(webhooks[0].org_id, delivery_ids(tx.now))
-    size = len(event.data) + CLAIM_BYTES
-    urgent, is_verdict = event.name in URGENT_EVENTS, event.name in ENDING_EVENTS
+    size, urgent = len(event.data) + CLAIM_BYTES, event.name in URGENT_EVENTS
     for webhook in webhooks:
-        handover = outbox.handover(tx, webhook)
-        delivery_id = next(ids)
+        handover, delivery_id = outbox.handover(tx, webhook), next(ids)
         due_at, lease = AT_ONCE, None
-        if (
-            len(handover.claims) < handover.room
-            and handover.room_size > 0
-            and not (
-                is_verdict and webhook.format.opens_incidents
-            )  # it may have to wait for its hold
-        ):
+        # The end of a hold is claimed from the queue, where it can wait for the hold itself.
+        must_wait = webhook.format.opens_incidents and event.name in ENDING_EVENTS
+        if len(handover.claims) < handover.room and handover.room_size > 0 and not must_wait:
             due_at, lease = tx.now + outbox.lease_ms, outbox.lease
             handover.room_size -= size
-            handover.claims.append(
-                Claim(delivery_id, webhook.id, event, size, 0, 0, lease, tx.began)
-            )
+            claim = Claim(delivery_id, webhook.id, event, size, 0, 0, lease, tx.began)
+            handover.claims.append(claim)
         else:
             handover.more_due = True
         tx.defer(ADD_DELIVERY, (delivery_id, webhook.id, event.id, tx.now, event.name, "pending"))
@@ -134,7 +126,7 @@ def claim_due(tx: Tx, webhook: Webhook, room: Room) -> None:
     due = list(ranked.values())[:most]
     taken = due[: fitting((row.size for row in due), room.size)]
     events = read_events(tx, webhook.org_id, [row.event_id for row in taken])
-    lease, claims, orphans = secrets.randbits(63), [], []
+    lease, claims, orphans = changes(tx).lease, [], []
     for row in taken:
         if event := events.get(row.event_id):
             counts = (row.size, row.attempts, row.failures)
@@ -146,14 +138,14 @@ def claim_due(tx: Tx, webhook: Webhook, room: Room) -> None:
     if webhook.format.read_by_people:
         claims = _without_ended_holds(tx, webhook, claims)
     if webhook.format.opens_incidents:
-        claims = _without_early_verdicts(tx, webhook, claims)
+        claims = _without_early_endings(tx, webhook, claims)
     tx.bulk(_LEASE, [(claim.id,) for claim in claims], tx.now + changes(tx).lease_ms, lease)
     tx.load += len(taken) + 10
     handover = changes(tx).handover(tx, webhook)
     handover.claims += claims
     handover.drained = len(taken) == len(due) < room.deliveries
     handover.more_due = not handover.drained
-    if handover.drained:  # so that events later in this commit do not put the lane behind again
+    if handover.drained:  # Later events in this commit must not put the lane behind again.
         handover.room = room.deliveries
         handover.room_size = room.size - sum(claim.size for claim in claims)
 
@@ -190,13 +182,13 @@ def _without_ended_holds(tx: Tx, webhook: Webhook, claims: list[Claim]) -> list[
     return [claim for claim in claims if claim.event.id not in over]
 
 
-def _without_early_verdicts(tx: Tx, webhook: Webhook, claims: list[Claim]) -> list[Claim]:
-    """Puts off a verdict while any node is sending its hold. If it overtook the hold, nothing
-    would be left to close the incident."""
-    verdicts = hold_keys((claim.event for claim in claims), ENDING_EVENTS)
-    if not verdicts:
+def _without_early_endings(tx: Tx, webhook: Webhook, claims: list[Claim]) -> list[Claim]:
+    """Puts off the end of a hold while any node is sending the hold. If the end came first,
+    nothing would be left to close the incident."""
+    endings = hold_keys((claim.event for claim in claims), ENDING_EVENTS)
+    if not endings:
         return claims
-    # Twice the lease, since another node's may be longer.
+    # This looks two leases ahead, since another node's may be longer.
     leased = tx.all(
         "SELECT event_id FROM queue "
         "WHERE webhook_id = ? AND due_at > ? AND due_at <= ? AND lease IS NOT NULL",
@@ -206,13 +198,13 @@ def _without_early_verdicts(tx: Tx, webhook: Webhook, claims: list[Claim]) -> li
     )
     in_flight = read_events(tx, webhook.org_id, [event_id for (event_id,) in leased])
     opening = set(hold_keys(in_flight.values(), AWAITING_EVENTS).values())
-    early = {claim.id for claim in claims if verdicts.get(claim.event.id) in opening}
-    tx.bulk(_LEASE, [(delivery_id,) for delivery_id in early], tx.now + _VERDICT_WAIT_MS, None)
+    early = {claim.id for claim in claims if endings.get(claim.event.id) in opening}
+    tx.bulk(_LEASE, [(delivery_id,) for delivery_id in early], tx.now + _ENDING_WAIT_MS, None)
     return [claim for claim in claims if claim.id not in early]
 
 
 def due_webhooks(tx: Tx) -> list[tuple[int, int]]:
-    """(org id, webhook id) of each active webhook with something due."""
+    """Returns the org's id and the webhook's id for each active webhook with something due."""
     return tx.all(
         "SELECT org_id, id FROM webhook_health JOIN webhooks ON id = webhook_id "
         "WHERE pending > 0 AND active "
@@ -222,12 +214,12 @@ def due_webhooks(tx: Tx) -> list[tuple[int, int]]:
 
 
 def overtaken(tx: Tx, lanes: list[Row]) -> list[Row]:
-    """Of (webhook id, whether retries count), the ids with an urgent event or a retry due."""
+    """Takes (webhook id, whether retries count), and returns the ids with pressing work due."""
     return tx.bulk(_OVERTAKEN, lanes, tx.now, tx.now)
 
 
 def clear_leases(tx: Tx) -> None:
-    """Only for a server that knows itself to be the only one."""
+    """This is safe only while no other server can be sending."""
     tx.run(
         "UPDATE queue SET lease = NULL, "
         f"due_at = CASE WHEN failures > 0 THEN {OVERDUE} ELSE {AT_ONCE} END WHERE lease IS NOT NULL"

@@ -33,7 +33,7 @@ from vigil.webhooks.subscriptions.webhook import Webhook
 log = logging.getLogger("vigil.webhooks")
 
 _CHUNK = 400
-_CLOCK_SLACK = DAY  # events are in time order, but for steps of the clock
+_CLOCK_SLACK = DAY  # Events are in time order, except where the clock was stepped.
 _UNWANTED = "unsubscribed: the event no longer matches the webhook's `events` and `agents`"
 
 
@@ -57,14 +57,14 @@ class _Heading(Struct):
 
 
 class _Subject(Struct):
-    """What decides whether an event is for a webhook."""
+    """These fields decide whether an event is for a webhook."""
 
     agent_id: str | None = None
     webhook_id: msgspec.Raw = msgspec.Raw()
 
 
 def locate(tx: Tx, org_id: int, since_text: str) -> tuple[int, int]:
-    """The instant, and the id before which no event is that recent."""
+    """Returns `since` as an instant, and the id of the first event from then on."""
     since = _parse_since(since_text, tx.now)
     end = tx.value("SELECT last_event_id + 1 FROM heads WHERE org_id = ?", org_id)
 
@@ -99,7 +99,7 @@ def count_dead_before(tx: Tx, webhook_id: int, event_id: int) -> int:
 def start_replay(
     tx: Tx, key: Key, webhook_id: int, since: int, first_event_id: int
 ) -> ReplayStarted:
-    """One that is under way is widened to cover both."""
+    """If a replay is already under way, it is widened to cover both."""
     head = lock_as(tx, key)
     active_webhook(head, webhook_id)
     started = ReplayStarted(webhook_id, format_time(since))
@@ -117,17 +117,17 @@ def start_replay(
 
 
 def unfinished_replays(tx: Tx) -> list[tuple[int, int]]:
-    """(org id, webhook id) pairs."""
+    """Returns (org id, webhook id) pairs."""
     return tx.all("SELECT org_id, id FROM replays JOIN webhooks ON id = webhook_id")
 
 
 def continue_replay(tx: Tx, org_id: int, webhook_id: int) -> bool:
-    """True while there is more to do."""
+    """Queues one chunk, and returns true while there is more to do."""
     head = lock(tx, org_id)
     job = tx.one(
         "SELECT since, next_event_id, last_event_id FROM replays WHERE webhook_id = ?", webhook_id
     )
-    if job is None:  # another node finished it, or the webhook was deactivated
+    if job is None:  # Another node finished it, or the webhook was deactivated.
         return False
     since, next_id, last_id = job
     webhook = active_webhook(head, webhook_id)

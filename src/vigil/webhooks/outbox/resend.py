@@ -23,7 +23,7 @@ _REOPEN = Bulk(
     "UPDATE deliveries SET status = 'pending', dropped_because = NULL "
     "WHERE id IN (SELECT id FROM batch)",
 )
-# As an ordered range, so that no planner takes the index that starts with the webhook.
+# This is an ordered range, so that no planner takes the index that starts with the webhook.
 _AT_OR_AFTER = Bulk(
     "event_id bigint, webhook_id bigint",
     "SELECT (SELECT id FROM deliveries d "
@@ -90,6 +90,6 @@ def retry_delivery(tx: Tx, key: Key, delivery_id: str) -> DeliveryView:
     if not events:
         raise Conflict("this delivery's event is missing from the database, so it cannot be sent")
     if webhook.format.read_by_people and ended(tx, key.org_id, events.values()):
-        raise Conflict("this hold already has its verdict, so it is no longer announced")
+        raise Conflict("this hold has already been decided, so it is no longer announced")
     resend(tx, webhook, delivery, len(events[view.event_id].data), OVERDUE)
     return find_delivery(tx, key.org_id, delivery_id)

@@ -211,7 +211,7 @@ def _changed_settings(old: WebhookSettings, given: dict[str, Any]) -> WebhookSet
 
 
 def _checked_together(settings: WebhookSettings) -> WebhookSettings:
-    """The checks that span fields."""
+    """Makes the checks that involve more than one field."""
     own_headers(settings)
     settings.secret_path |= has_secret_path(settings.url, FORMATS[settings.format])
     return settings

@@ -1,4 +1,4 @@
-"""All that requests to one webhook have in common, worked out once."""
+"""Works out, once, everything that the requests to one webhook have in common."""
 
 import base64
 from hmac import HMAC
@@ -16,7 +16,7 @@ from vigil.webhooks.subscriptions.urls import (
     request_url,
 )
 
-_SHORTEST_SECRET = 4  # masking `?v=1` would only garble a reply
+_SHORTEST_SECRET = 4  # Masking the 1 of `?v=1` would only garble a reply.
 
 
 class RequestTemplate:
@@ -64,7 +64,7 @@ class RequestTemplate:
 
 
 def own_headers(settings: WebhookSettings) -> dict[str, str]:
-    """Those from `headers`, `token` and the URL's login. Refuses two that claim the same one."""
+    """Returns the headers that `headers`, `token` and the URL's login set. Each may be set once."""
     claims = [("`headers`", name, value) for name, value in (settings.headers or {}).items()]
     format = FORMATS[settings.format]
     if settings.token and format.token_header:

@@ -1,4 +1,4 @@
-"""What a webhook is set up with, and the checks on each field."""
+"""Defines a webhook's settings, and checks each field."""
 
 import base64
 import re
@@ -43,7 +43,7 @@ class Tls(Struct, forbid_unknown_fields=True):
 
 
 class WebhookSettings(Struct, omit_defaults=True):
-    """Stored sealed, as a whole."""
+    """These are stored together, sealed, in the column `config`."""
 
     url: str
     events: list[EventName]
@@ -55,12 +55,12 @@ class WebhookSettings(Struct, omit_defaults=True):
     tls: Tls | None = None
     agents: list[str] | None = None
     max_concurrency: int = 64
-    secret_path: bool = False  # outlasts a change of format, which would otherwise reveal it
+    secret_path: bool = False  # This stays set, or a change of format would reveal the path.
     old_secret: str | None = None
     grace_until: int = 0
 
 
-# Stands in for a damaged row, so that the org's other webhooks and its pages go on working.
+# This stands in for a damaged row, so that the org's other webhooks and its pages keep working.
 UNREADABLE = WebhookSettings(
     "https://unreadable.invalid",
     [],
@@ -91,7 +91,7 @@ def checked_token(token: str) -> str:
 
 def checked_headers(headers: dict[str, str]) -> dict[str, str]:
     for name in headers:
-        if not _HEADER_NAME.fullmatch(name):  # it may be a whole pasted line, so it is not quoted
+        if not _HEADER_NAME.fullmatch(name):  # It may hold a secret, so it is not quoted.
             raise Invalid('headers: a name is not a valid one; write them like {"X-Team": "ops"}')
         if _RESERVED_HEADER.fullmatch(name):
             raise Invalid(f"headers: VIGIL sets {name} itself; leave it out")

@@ -1,4 +1,4 @@
-"""A receiver's URL, which may itself be a credential: checking it, sending to it, showing it."""
+"""Checks, normalizes and masks a receiver's URL, which may itself be a credential."""
 
 import re
 import socket
@@ -21,7 +21,7 @@ _SENT_AS_TYPED = "%/:?@!$&'()*+,;=[]"
 
 
 def checked_url(text: str, allowed: Sequence[Network]) -> str:
-    """No message quotes more of it than its address."""
+    """A refusal quotes no more of the URL than its address."""
     text = text.removeprefix("\ufeff").strip()
     if MASK in unquote(text):
         raise Invalid(f"url: it has a masked value ({MASK}); give the whole URL")
@@ -46,14 +46,14 @@ def checked_url(text: str, allowed: Sequence[Network]) -> str:
 
 
 def request_url(text: str) -> URL:
-    """Without user and password. Escapes stay as typed: a signed URL breaks if they change."""
+    """Leaves out the login. Escapes stay as typed, since a change would break a signed URL."""
     parts = urlsplit(text)
     path = parts.path + (f"?{parts.query}" if parts.query else "")
     return URL(f"{URL(text).origin()}{quote(path, _SENT_AS_TYPED)}", encoded=True)
 
 
 def receiver_of(text: str) -> str:
-    """Scheme and host: all that logs, metrics, the ledger and errors may show."""
+    """Returns the scheme and host, which is all that logs, the ledger and errors may show."""
     url = URL(text)
     return f"{url.scheme}://{url.host_subcomponent}"
 
@@ -66,7 +66,7 @@ def has_secret_path(text: str, format: Format) -> bool:
 def masked_url(text: str, *, secret_path: bool) -> str:
     parts = urlsplit(text)
     login, at, place = parts.netloc.rpartition("@")
-    if login:  # without a password, the user is the credential
+    if login:  # Without a password, the user is the credential.
         login = f"{parts.username}:{MASK}" if parts.password else MASK
     return parts._replace(
         netloc=f"{login}{at}{place}",
@@ -77,7 +77,7 @@ def masked_url(text: str, *, secret_path: bool) -> str:
 
 
 def private_parts(text: str) -> list[str]:
-    """The password, the path and the query's values, both as typed and decoded."""
+    """Returns the password, the path and the query's values, both as typed and decoded."""
     parts = urlsplit(text)
     typed = [parts.password or parts.username or "", parts.path.strip("/")]
     typed += [value for _, value in _query_pairs(parts.query)]

@@ -1,4 +1,4 @@
-"""Webhooks as answers show them: health added, credentials masked."""
+"""Shows webhooks, with their health added and their credentials masked."""
 
 from msgspec import Struct
 

@@ -1,4 +1,4 @@
-"""A webhook as the sending side needs it, unsealed and ready to use."""
+"""Loads active webhooks as the sending side needs them, unsealed and ready to use."""
 
 import fnmatch
 import logging
@@ -34,7 +34,7 @@ class Webhook:
         self.format = FORMATS[settings.format]
         self.events: set[str] = set(settings.events)
         if self.format.opens_incidents and self.events & AWAITING_EVENTS:
-            self.events |= ENDING_EVENTS  # only a verdict closes a hold's incident
+            self.events |= ENDING_EVENTS  # Only these close a hold's incident.
         globs = settings.agents
         self._agents = re.compile("|".join(map(fnmatch.translate, globs))) if globs else None
 
@@ -82,6 +82,6 @@ class ActiveWebhooks:
 
 
 class ClaimsOutdated(msgspec.Struct):
-    """A notice: what this node has claimed ahead for the webhook is out of date."""
+    """Tells the webhook's lane, after the commit, to give back what it has claimed ahead."""
 
     webhook_id: int

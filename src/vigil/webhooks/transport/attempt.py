@@ -1,4 +1,4 @@
-"""What came of one request."""
+"""An attempt is one request to a receiver, with what came of it."""
 
 from msgspec import Struct
 

@@ -1,4 +1,4 @@
-"""Whether a certificate from a private CA is for `tls.server_name`."""
+"""Checks that a certificate from a private CA is for `tls.server_name`."""
 
 import base64
 import hashlib
@@ -17,7 +17,7 @@ _UNREADABLE = (
 
 
 def pin_if_named(pem: bytes, server_name: str | None) -> str | None:
-    """The certificate's key, as libcurl pins it."""
+    """Returns the certificate's key as libcurl pins it, or None if it is for another name."""
     try:
         certificate = x509.load_pem_x509_certificate(pem)
         names = _names(certificate)

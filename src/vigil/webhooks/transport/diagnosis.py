@@ -1,4 +1,4 @@
-"""Words a failed attempt as `cause: what to do`.
+"""Describes a failed attempt as `cause: what to do`.
 
 Anyone with the scope `read` sees this text, so it never quotes a library's message, which may
 hold the URL, and of a reply it takes only a vendor's own short reason.
@@ -19,7 +19,7 @@ from vigil.webhooks.transport.handles import Handle
 
 _UNTRUSTED = "is from a CA that is not trusted; give that CA's certificate in `tls.ca`"
 _MISNAMED = "is for another name; set `tls.server_name` to the name in it, or correct `url`"
-# By OpenSSL's X509_V_ERR numbers. libcurl checks the name itself, and leaves 0 or 1.
+# The keys are OpenSSL's X509_V_ERR numbers. libcurl checks the name itself, and leaves 0 or 1.
 _CERTIFICATE_FAULTS = {
     0: _MISNAMED,
     1: _MISNAMED,
@@ -49,7 +49,7 @@ UNREADABLE_SETTINGS = (
 
 
 def cause_of(error: str) -> str:
-    """A word from a short list, for a metric's label."""
+    """Returns a word from a short list, for a metric's label."""
     return f"http_{error[5]}xx" if error.startswith("HTTP ") else error.partition(":")[0]
 
 
@@ -86,11 +86,9 @@ def explain_unresolved(template: RequestTemplate, *, proxied: bool) -> str:
     return f"dns: the name in {template.receiver} does not resolve; check `url` and DNS"
 
 
-def explain_fault(
-    template: RequestTemplate, handle: Handle, fault: int, timeout: float, proxied: bool
-) -> str:
+def explain_fault(handle: Handle, fault: int, timeout: float, proxied: bool) -> str:
     """`fault` is libcurl's error number."""
-    receiver, detail = template.receiver, handle.curl.getinfo
+    receiver, detail = handle.template.receiver, handle.curl.getinfo
     if handle.refusal and not handle.sockets:
         return f"blocked: {handle.refusal}"
     if (status := detail(pycurl.HTTP_CONNECTCODE)) >= 300:
@@ -108,7 +106,7 @@ def explain_fault(
         case pycurl.E_COULDNT_CONNECT | pycurl.E_COULDNT_RESOLVE_PROXY if proxied:
             return "proxy: it cannot be reached; check --proxy"
         case pycurl.E_COULDNT_RESOLVE_HOST:
-            return explain_unresolved(template, proxied=False)
+            return explain_unresolved(handle.template, proxied=False)
         case pycurl.E_COULDNT_CONNECT:
             return _explain_connect(receiver, detail(pycurl.OS_ERRNO))
         case pycurl.E_PEER_FAILED_VERIFICATION if proxied and not status:

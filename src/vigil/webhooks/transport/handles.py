@@ -1,4 +1,4 @@
-"""libcurl handles, set up once and reused. Every connection passes the address check."""
+"""Sets libcurl's handles up once and reuses them. Every connection passes the address check."""
 
 import os
 import socket
@@ -14,10 +14,10 @@ import pycurl
 from vigil.webhooks.addresses import Network, objection
 from vigil.webhooks.subscriptions.request_template import RequestTemplate
 
-# The status has settled the attempt; the rest is read only to show it and to keep the connection.
+# The status decides the attempt. The body is read only to show it and to keep the connection.
 _LONGEST_READ_BYTES = 16 * 1024
 _LONGEST_READ_SECONDS = 1
-_LONGEST_IDLE_SECONDS = 30  # middleboxes drop a quiet connection without a word
+_LONGEST_IDLE_SECONDS = 30  # Firewalls silently drop a connection that stays idle.
 _MOST_IDLE_HANDLES = 1024
 _ABORT = -1
 _NO_KEY = f"sha256//{'A' * 43}="
@@ -31,7 +31,7 @@ class Egress:
 
 
 class Handle:
-    """Carries one request at a time, to any target with the same `security`."""
+    """Carries one request at a time, to any webhook whose template has the same `security`."""
 
     def __init__(self, template: RequestTemplate, egress: Egress) -> None:
         self.curl = pycurl.Curl()
@@ -40,7 +40,6 @@ class Handle:
         self.sends = 0  # of this request
         self.refusal: str | None = None
         self.addresses: list[str] | None = None
-        self.timeout = 0.0
         self.template = template
         self._egress = egress
         self._read_until = 0.0
@@ -53,7 +52,7 @@ class Handle:
             pycurl.PROTOCOLS: pycurl.PROTO_HTTP | pycurl.PROTO_HTTPS,
             pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_1_1,
             pycurl.NOSIGNAL: 1,
-            pycurl.UPLOAD_BUFFERSIZE: 16 * 1024,  # the least; each handle keeps one
+            pycurl.UPLOAD_BUFFERSIZE: 16 * 1024,  # Each handle keeps one, so it is the least.
             pycurl.MAXAGE_CONN: _LONGEST_IDLE_SECONDS,
             # Both are set even when empty, or the environment would decide.
             pycurl.PROXY: (egress.proxy or "").encode(),
@@ -74,22 +73,21 @@ class Handle:
         for option, value in options.items():
             self.curl.setopt(option, value)
 
-    def turn_to(self, template: RequestTemplate) -> None:
+    def use_template(self, template: RequestTemplate) -> None:
         self.template, self.addresses = template, None
         self.curl.setopt(pycurl.URL, template.url)
 
-    def aim(self, addresses: list[str]) -> None:
+    def use_addresses(self, addresses: list[str]) -> None:
         self.addresses = addresses
         listed = ",".join(f"[{address}]" if ":" in address else address for address in addresses)
         self.curl.setopt(pycurl.RESOLVE, [f"+{self.template.host}:{self.template.port}:{listed}"])
 
-    def limit(self, timeout: float) -> None:
-        self.timeout = timeout
+    def set_timeout(self, timeout: float) -> None:
         self.curl.setopt(pycurl.TIMEOUT_MS, max(1, round(timeout * 1000)))
 
     def accept_key(self) -> bool:
-        """After a stop at an unknown key, with nothing sent. True if the request may go again."""
-        from vigil.webhooks.transport.certificates import pin_if_named  # large, and seldom needed
+        """Checks the unknown key at which libcurl stopped. Says whether to send again."""
+        from vigil.webhooks.transport.certificates import pin_if_named  # It is seldom needed.
 
         chain = self.curl.getinfo_raw(pycurl.INFO_CERTINFO)
         pin = chain and pin_if_named(dict(chain[0]).get(b"Cert", b""), self.template.server_name)
@@ -100,7 +98,7 @@ class Handle:
         return True
 
     def insist_on_new_connection(self) -> bool:
-        """After `_before_send` stopped a resend. True if the request may go again."""
+        """Follows a resend that `_before_send` stopped. Says whether to send again."""
         if self._fresh_only or self.sends != 1:
             return False
         self._fresh_only = True
@@ -131,7 +129,7 @@ class Handle:
         return _ABORT if enough else len(chunk)
 
     def _open_socket(self, _purpose: int, peer: Any) -> socket.socket | int:
-        """Sees every new connection, after DNS, so a name cannot change its answer in between."""
+        """Checks each new connection's address after DNS, so a name cannot change it later."""
         if not self._egress.proxy:
             address = ip_address(peer.addr[0])
             if refusal := objection(address, self._egress.allowed, tls=self.template.tls):
@@ -162,7 +160,7 @@ class Handles:
         self._count -= 1
         handle = idle.pop()
         if handle.template is not template:
-            handle.turn_to(template)
+            handle.use_template(template)
         return handle
 
     def put_back(self, handle: Handle) -> None:
@@ -183,7 +181,7 @@ class Handles:
 
 
 def _trust(template: RequestTemplate, egress: Egress) -> dict[int, Any]:
-    """A file alone where there is one: only then does libcurl parse it once for all connections."""
+    """Names the trusted CAs. libcurl parses a file only once, unless a folder comes with it."""
     options: dict[int, Any] = {}
     if template.tls or egress.proxy:
         system = ssl.get_default_verify_paths()

@@ -24,7 +24,7 @@ class Lookups:
         return known[1] if known and 0 <= now - known[0] < _FRESH_FOR else None
 
     async def ask(self, host: str, now: int) -> list[str]:
-        """Empty if the name does not resolve in time. Requests that ask together share a query."""
+        """Returns none if the name does not resolve in time. Concurrent callers share a query."""
         if host not in self._asking:
             self._asking[host] = asyncio.create_task(self._resolve(host, now))
         return await asyncio.shield(self._asking[host])

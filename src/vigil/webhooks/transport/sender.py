@@ -75,12 +75,12 @@ class Sender:
             keep_misses=bool(proxy),
         )
         self._loop = asyncio.get_running_loop()
-        self.fault: asyncio.Future[None] = self._loop.create_future()  # libcurl's own
-        self._transfers = Transfers(open_files * 9 // 16, self._fail)
+        self._transfers = Transfers(open_files * 9 // 16)
+        self.fault = self._transfers.fault
         self._looking_up: set[asyncio.Task[None]] = set()
 
     def start(self, webhook: Webhook, delivery_id: str, event: Event, ended: Ended) -> None:
-        """Calls `ended` later, within `timeout`, whatever goes wrong with this request."""
+        """Calls `ended` later and within `timeout`, whatever goes wrong with this request."""
         now = self._clock.now()
         request = _Request(webhook, delivery_id, event, ended, now, time.monotonic())
         if webhook.settings is UNREADABLE:
@@ -99,13 +99,9 @@ class Sender:
             self._end_unsent(request, explain_own_fault(fault), fault)
 
     async def send(self, webhook: Webhook, delivery_id: str, event: Event) -> Attempt:
-        outcome: asyncio.Queue[Attempt] = asyncio.Queue()
-        self.start(webhook, delivery_id, event, outcome.put_nowait)
-        return await outcome.get()
-
-    def _fail(self, fault: Exception) -> None:
-        if not self.fault.done():
-            self.fault.set_exception(fault)
+        answer: asyncio.Queue[Attempt] = asyncio.Queue()
+        self.start(webhook, delivery_id, event, answer.put_nowait)
+        return await answer.get()
 
     async def close(self) -> None:
         for task in self._looking_up:
@@ -120,7 +116,7 @@ class Sender:
             if addresses is None:
                 addresses = await self._lookups.ask(template.host, request.now)
             if (self._egress.proxy or not addresses) and (
-                error := self._obstacle(template, addresses)
+                error := self._objection_to(template, addresses)
             ):
                 self._end_unsent(request, error)
             else:
@@ -147,38 +143,31 @@ class Sender:
             f"X-VIGIL-Signature: {signature}".encode(),
         ]
         handle = self._handles.take(template)
-        if handle.timeout != timeout:
-            handle.limit(timeout)
+        handle.set_timeout(timeout)
         if handle.addresses is not addresses and addresses and not template.literal:
-            handle.aim(addresses)
+            handle.use_addresses(addresses)
         curl = handle.curl
         curl.setopt(pycurl.HTTPHEADER, headers)
         curl.setopt(pycurl.POSTFIELDS, body)
-        self._transfers.start(curl, partial(self._conclude, request, handle))
+        self._transfers.start(curl, partial(self._end_transfer, request, handle))
 
-    def _conclude(self, request: _Request, handle: Handle, code: int) -> None:
+    def _end_transfer(self, request: _Request, handle: Handle, code: int) -> None:
         """`code` is libcurl's error number."""
         try:
             if code and _may_go_again(handle, code):
-                handle.limit(self._time_left(request))
-                self._transfers.start(handle.curl, partial(self._conclude, request, handle))
+                handle.set_timeout(self._time_left(request))
+                self._transfers.start(handle.curl, partial(self._end_transfer, request, handle))
                 return
-            status, reply = handle.curl.getinfo(pycurl.RESPONSE_CODE), handle.reply
-            # A broken or endless body does not undo a 2xx.
-            if 200 <= status < 300 and not request.webhook.format.refuses(reply):
-                shown = reply and handle.template.masked(reply)[:REPLY_BYTES]
-                attempt = Attempt(request.started, time.monotonic(), status, None, shown)
-            else:
-                attempt = self._failure(request.webhook, handle, request.started, status, code)
+            attempt = self._attempt_of(request, handle, code)
         except Exception as fault:
             error = explain_own_fault(fault)
             attempt = Attempt(request.started, time.monotonic(), None, error, fault=fault)
         self._handles.put_back(handle)
         request.ended(attempt)
 
-    def _obstacle(self, template: RequestTemplate, addresses: list[str]) -> str | None:
-        """A proxy picks the address, so all that the name has here must pass. A name that has
-        none here goes only to a proxy that checks addresses itself."""
+    def _objection_to(self, template: RequestTemplate, addresses: list[str]) -> str | None:
+        """Says why the request may not be sent. A proxy picks the address, so each must pass. A
+        name with no address here goes only to a proxy that checks addresses itself."""
         if not addresses and not (self._proxy_checks_addresses and template.tls):
             return explain_unresolved(template, proxied=bool(self._egress.proxy))
         for address in addresses:
@@ -186,22 +175,23 @@ class Sender:
                 return f"blocked: {refusal}"
         return None
 
-    def _failure(
-        self, webhook: Webhook, handle: Handle, started: float, status: int, fault: int
-    ) -> Attempt:
-        template, curl = webhook.template, handle.curl
-        # A proxy's refusal to open a tunnel is no answer from the receiver.
-        if status < 200 or curl.getinfo(pycurl.HTTP_CONNECTCODE) >= 300:
-            error = explain_fault(template, handle, fault, self.timeout, bool(self._egress.proxy))
-            return Attempt(started, time.monotonic(), None, error)
-        error = explain_status(webhook, handle, status)
-        pause = min(curl.getinfo(pycurl.RETRY_AFTER), LONGEST_PAUSE) if status in (429, 503) else 0
-        shown = template.masked(handle.reply)[:REPLY_BYTES]
-        return Attempt(started, time.monotonic(), status, error, shown, max(0, pause))
+    def _attempt_of(self, request: _Request, handle: Handle, code: int) -> Attempt:
+        webhook, info, error = request.webhook, handle.curl.getinfo, None
+        status = info(pycurl.RESPONSE_CODE)
+        # A broken or endless body does not undo a 2xx.
+        if not 200 <= status < 300 or webhook.format.refuses(handle.reply):
+            # A proxy's refusal to open a tunnel is no answer from the receiver.
+            if status < 200 or info(pycurl.HTTP_CONNECTCODE) >= 300:
+                error = explain_fault(handle, code, self.timeout, bool(self._egress.proxy))
+                return Attempt(request.started, time.monotonic(), None, error)
+            error = explain_status(webhook, handle, status)
+        pause = min(info(pycurl.RETRY_AFTER), LONGEST_PAUSE) if status in (429, 503) else 0
+        shown = handle.reply and handle.template.masked(handle.reply)[:REPLY_BYTES]
+        return Attempt(request.started, time.monotonic(), status, error, shown, max(0, pause))
 
 
 def _may_go_again(handle: Handle, code: int) -> bool:
-    """Whether the handle stopped the request itself, and is now set up to go on."""
+    """Says whether the handle stopped the request itself, and is now set up to go on."""
     if code == pycurl.E_SSL_PINNEDPUBKEYNOTMATCH:
         return handle.accept_key()
     return code == pycurl.E_ABORTED_BY_CALLBACK and handle.insist_on_new_connection()

@@ -1,7 +1,9 @@
 """Runs libcurl's transfers from the event loop.
 
-pycurl's own asyncio support spends as long again on futures and watchers as libcurl does on the
-request. Here the loop watches one selector, and one turn serves every socket that is ready.
+libcurl sends for half the CPU of aiohttp's client and, unlike pyreqwest, has a hook for the address
+check. It stays on the loop's thread, because pycurl lacks `poll` and `wakeup`, and its callbacks
+need the interpreter. pycurl's own asyncio support would spend as long on futures and watchers as
+libcurl does on the request, so the loop watches one selector that serves every ready socket.
 """
 
 import asyncio
@@ -20,10 +22,10 @@ _INTERESTS = {
 
 
 class Transfers:
-    def __init__(self, most_connections: int, fail: Callable[[Exception], None]) -> None:
-        """`fail` is told of a fault in VIGIL or libcurl itself, never of a failed request."""
-        self._fail = fail
+    def __init__(self, most_connections: int) -> None:
         self._loop = asyncio.get_running_loop()
+        # This gets a fault in VIGIL or libcurl itself, and never that of a failed request.
+        self.fault: asyncio.Future[None] = self._loop.create_future()
         self._running: dict[pycurl.Curl, Callable[[int], None]] = {}
         self._selector = selectors.DefaultSelector()
         self._watched: set[int] = set()
@@ -38,14 +40,14 @@ class Transfers:
         self._loop.add_reader(self._selector.fileno(), self._turn)
 
     def start(self, curl: pycurl.Curl, ended: Callable[[int], None]) -> None:
-        """`ended` is later called with libcurl's code for the outcome."""
+        """`ended` is later called with libcurl's error number, or 0."""
         self._multi.add_handle(curl)
         self._running[curl] = ended
         if self._next_turn is None:
             self._next_turn = self._loop.call_soon(self._turn_for_new)
 
     def close(self) -> None:
-        """What is still running never ends."""
+        """A transfer that is still running never reports its end."""
         for call in (self._next_turn, self._timer):
             if call:
                 call.cancel()
@@ -57,6 +59,8 @@ class Transfers:
 
     def _watch(self, what: int, socket: int, _multi: object, _assigned: object) -> None:
         if socket in self._watched:
+            # Keeping a socket registered between requests gains at most 4%, and would need a
+            # check for reused descriptors.
             self._watched.remove(socket)
             self._selector.unregister(socket)
         if what in _INTERESTS:
@@ -79,19 +83,17 @@ class Transfers:
             self._report_ended()
             self._set_timer()
         except Exception as fault:
-            self._fail(fault)
+            if not self.fault.done():
+                self.fault.set_exception(fault)
 
     def _report_ended(self) -> None:
         _, succeeded, failed = self._multi.info_read()
-        for curl in succeeded:
-            self._multi.remove_handle(curl)
-            self._running.pop(curl)(pycurl.E_OK)
-        for curl, code, _ in failed:
+        for curl, code, _ in [(each, pycurl.E_OK, "") for each in succeeded] + failed:
             self._multi.remove_handle(curl)
             self._running.pop(curl)(code)
 
     def _set_timer(self) -> None:
-        """Only ever brought forward: a turn that comes early costs less than a timer a request."""
+        """The timer only moves earlier, since an early turn costs less than a timer a request."""
         if self._next_turn or (wait_ms := self._multi.timeout()) < 0:
             return
         if (due := time.monotonic() + wait_ms / 1000) < self._timer_due:

@@ -3,10 +3,10 @@ UPDATE queue SET urgent = true WHERE id IN (
     SELECT deliveries.id FROM webhooks JOIN deliveries ON webhook_id = webhooks.id
     WHERE status = 'pending' AND event IN ('gate.collapse', 'webhook.failing')
 );
--- On an expression, so that no planner looks for urgent rows by walking `queue_by_due`.
+-- Queries name this index by its `+ 0`, so no planner walks `queue_by_due` for urgent rows.
 CREATE INDEX queue_urgent ON queue ((webhook_id + 0), due_at, event_id) WHERE urgent;
 
--- Why VIGIL itself stopped trying.
+-- This says why VIGIL itself stopped trying.
 ALTER TABLE deliveries ADD COLUMN dropped_because text;
 
 -- A failed test cannot be sent again, so it no longer counts.
@@ -15,7 +15,7 @@ UPDATE webhook_health SET dead = dead - (
     WHERE deliveries.webhook_id = webhook_health.webhook_id AND status = 'dead' AND event = 'ping'
 );
 
--- The latest verdict on each hold.
+-- This names the event that last ended each hold.
 CREATE TABLE ended_holds (
     org_id bigint NOT NULL,
     hold_key text NOT NULL,
