@@ -71,4 +71,4 @@ def list_policies(tx: Tx, org_id: int, query: PageQuery) -> Page[PolicyVersion]:
         query.limit + 1,
     )
     versions = [PolicyVersion(digest, seq, by, format_time(at)) for digest, seq, by, at in rows]
-    return page_of(versions, [row[1] for row in rows], query.limit)
+    return page_of(versions, [seq for _, seq, _, _ in rows], query.limit)
