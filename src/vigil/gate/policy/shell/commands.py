@@ -3,7 +3,7 @@
 import posixpath
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from vigil.gate.policy.shell.expansion import (
@@ -19,9 +19,11 @@ from vigil.gate.policy.shell.expansion import (
     literal,
     single,
 )
+from vigil.gate.policy.shell.knowledge import Usage, knowledge
 from vigil.gate.policy.shell.limits import MAX_PARTS, Budget, Unparsable, Unsure
-from vigil.gate.policy.shell.parts import UNKNOWN_FOLDER, Command, Part, describe, resolve
-from vigil.gate.policy.shell.programs import Usage, Wrapped, knowledge, variables_set, wrapped
+from vigil.gate.policy.shell.parts import Command
+from vigil.gate.policy.shell.paths import UNKNOWN_FOLDER, resolve
+from vigil.gate.policy.shell.programs import Wrapped, variables_set, wrapped
 from vigil.gate.policy.shell.scanner import scan
 from vigil.gate.policy.shell.tokens import NAME, Piece, Script, Token, Word, bare
 
@@ -30,7 +32,6 @@ Ways = list[Facts]
 _INHERITED = (ORDINARY, FOLDER, "HOME", "CDPATH")
 _MAX_FACTS = 256
 _COMPARISONS = ("-eq", "-ne", "-lt", "-le", "-gt", "-ge")
-_UNKNOWN_PROGRAM = "the program is known only at run time"
 
 
 class Outcome(NamedTuple):
@@ -59,7 +60,10 @@ class Place(NamedTuple):
     environment: tuple[tuple[str, Value], ...] = ()
 
     def command(self, token: Token, **details: Any) -> Command:
-        return Command(token.span, self.stdin, self.wrappers, **details)
+        words = [*token.words, *(each.word for each in token.redirections)]
+        words += [each.word for each in token.assignments]
+        expands = tuple(name for word in words for name in _expanded(word))
+        return Command(token.span, self.stdin, self.wrappers, expands=expands, **details)
 
     def redirected(self, token: Token) -> "Place":
         stdin = self.stdin
@@ -68,6 +72,14 @@ class Place(NamedTuple):
                 piped = each.operator == "<&" or any(p.kind == "pipe" for p in each.word)
                 stdin = "text" if each.operator.startswith("<<") else "pipe" if piped else "file"
         return self._replace(stdin=stdin)
+
+
+def _expanded(word: Word) -> Iterator[str]:
+    """The variables whose values may become part of the word."""
+    for piece in word:
+        if piece.kind in ("variable", "parameter"):
+            yield from re.findall(NAME, piece.text)
+            yield from _expanded(piece.inner)
 
 
 def common(ways: Ways) -> Facts:
@@ -104,32 +116,29 @@ def _moved(facts: Facts, target: Value) -> Facts:
 
 
 class Commands(ABC):
-    def __init__(self) -> None:
-        self.budget = Budget()
+    def __init__(self, budget: Budget) -> None:
+        self.budget = budget
         self.jumps: Ways = []  # the facts at each `break` and `continue`
         self.aborts: Ways = []  # the facts wherever an error may end the line
-        self._found: dict[tuple[Command, str], None] = {}
+        self.found: dict[Command, None] = {}
 
     @abstractmethod
     def script(self, script: Script, facts: Facts, place: Place) -> Outcome: ...
 
-    def parts(self) -> list[Part]:
-        return [describe(*found) for found in sorted(self._found, key=lambda f: f[0].span[0])]
-
     def note(self, command: Command, facts: Facts) -> None:
-        values = [*command.words, *(e[-1] for e in (*command.assignments, *command.redirections))]
+        values = [*command.words, *(value for _, value in command.assignments)]
+        values += [target for _, _, target in command.redirections]
         folder = _folder(facts)
         self.budget.spend(
-            1 + sum(1 + len(value.stretches) for value in values),
+            1 + len(command.expands) + sum(1 + len(value.stretches) for value in values),
             sum(len(value.text) + len(folder) for value in values),
         )
-        self._found[command, folder] = None
-        if len(self._found) > MAX_PARTS:
+        self.found[command._replace(folder=folder)] = None
+        if len(self.found) > MAX_PARTS:
             raise Unparsable(f"the script has more than {MAX_PARTS} parts")
 
     def _unsure(self, command: Command, facts: Facts, why: Unsure) -> Outcome:
-        unknown = Command(command.span, command.stdin, command.wrappers, kind="unknown")
-        self.note(unknown._replace(reason=str(why)), facts)
+        self.note(Command(command.span, kind="unknown", reason=str(why)), facts)
         return Outcome([{}], [{}])
 
     def prepare(self, token: Token, facts: Facts, place: Place, *, repeated: bool = False) -> Facts:
@@ -272,14 +281,17 @@ class Commands(ABC):
 
     def _run(self, command: Command, facts: Facts, place: Place, in_shell: bool) -> Outcome:
         if command.words and (not command.words[0].known or command.words[0].text[:1] == "-"):
-            self.note(command._replace(kind="unknown", reason=_UNKNOWN_PROGRAM), facts)
-            return Outcome([{}], [{}])
+            raise Unsure("the program is known only at run time")
         path, args = command.words[0].text if command.words else "", list(command.words[1:])
-        variables = []
+        usage = knowledge().wrappers.get(knowledge().usual_name(posixpath.basename(path)))
+        variables, inners = [], []
         try:
             variables = variables_set(path, args) if in_shell else []
+            inners = list(wrapped(usage, args, self.budget)) if usage else []
         finally:
-            self.note(command._replace(assignments=(*command.assignments, *variables)), facts)
+            own = inners[0].own if inners else None
+            assignments = (*command.assignments, *variables)
+            self.note(command._replace(assignments=assignments, own=own), facts)
         assigned = facts
         for name, value in (*command.assignments, *variables):
             self.budget.spend(len(facts) // 16)
@@ -288,17 +300,17 @@ class Commands(ABC):
             return Outcome([assigned], [assigned])
         # Some builtins keep the assignments before them, in some shells.
         passing = common([facts, assigned])
-        if usage := knowledge().wrappers.get(posixpath.basename(path)):
+        if usage:
             same_shell = in_shell and usage.builtin and "/" not in path
             start = passing if same_shell else self._child(passing, usage)
-            outcomes = [
-                self._wrapped(inner, command, start, place, same_shell)
-                for inner in wrapped(usage, args, self.budget)
-            ]
+            outcomes = [self._wrapped(inner, command, start, place, same_shell) for inner in inners]
             if same_shell and outcomes:
                 ends = Outcome.either(outcomes)
                 names = [name for name, _ in command.assignments]
-                return Outcome(*([_without(each, *names) for each in ways] for ways in ends))
+                return Outcome(
+                    [_without(each, *names) for each in ends.succeeded],
+                    [_without(each, *names) for each in ends.failed],
+                )
         if variables:
             names = [name for name, _ in command.assignments]
             return Outcome([_without(assigned, *names) if names else assigned], [passing])

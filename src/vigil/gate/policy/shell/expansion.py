@@ -7,6 +7,7 @@ from itertools import groupby, product
 from math import prod
 from typing import Literal, NamedTuple
 
+from vigil.gate.policy.shell.knowledge import knowledge
 from vigil.gate.policy.shell.limits import Budget
 from vigil.gate.policy.shell.tokens import NAME, Piece, Word, bare
 
@@ -180,7 +181,7 @@ def _piece(piece: Piece, facts: Facts, split: bool) -> Value:
     elif piece.kind == "variable":
         value = facts.get(piece.text) or (NUMBER if NUMERIC + piece.text in facts else None)
     elif piece.kind == "command" and ORDINARY in facts:
-        value = _printed_text(piece)
+        value = _printed(piece, facts)
     if value and not split:
         return value
     whole = value and value.kind in ("literal", "number") and facts.get("IFS") == DEFAULT_IFS
@@ -190,12 +191,20 @@ def _piece(piece: Piece, facts: Facts, split: bool) -> Value:
     return Value((("unknown", shown),), many=split)
 
 
-def _printed_text(piece: Piece) -> Value | None:
-    """The text of `$(cat <<'EOF' ... EOF)`, which is how agents write a long message."""
+def _printed(piece: Piece, facts: Facts) -> Value | None:
+    """The output of a familiar command, or of `$(cat <<'EOF' ... EOF)` around a long message."""
     if not piece.script or piece.script.outline not in ("c ", "c ; "):
         return None
     command = piece.script.tokens[0]
-    if command.name or command.assignments or [bare(word) for word in command.words] != ["cat"]:
+    words = [] if command.name or command.assignments else [bare(w) for w in command.words]
+    outputs = {} if command.redirections else knowledge().outputs
+    if output := outputs.get(" ".join(words)) or outputs.get(" ".join([*words[:2], "*"])):
+        first, slash, rest = output.partition("/")
+        start = (
+            facts.get({"$PWD": FOLDER, "$HOME": "HOME"}[first]) if "$" in first else literal(first)
+        )
+        return start and joined([*start.stretches, ("literal", slash + rest)])
+    if words != ["cat"]:
         return None
     if [(each.descriptor, each.operator[:2]) for each in command.redirections] != [("", "<<")]:
         return None

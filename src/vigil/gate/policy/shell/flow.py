@@ -20,8 +20,9 @@ from vigil.gate.policy.shell.expansion import (
     fields,
     literal,
 )
-from vigil.gate.policy.shell.limits import MAX_CHARACTERS, Unparsable
-from vigil.gate.policy.shell.parts import Part, resolve
+from vigil.gate.policy.shell.limits import MAX_CHARACTERS, Budget, Unparsable
+from vigil.gate.policy.shell.parts import Command
+from vigil.gate.policy.shell.paths import absolute
 from vigil.gate.policy.shell.scanner import scan
 from vigil.gate.policy.shell.tokens import Script, Source, Token
 
@@ -32,8 +33,8 @@ _MAX_WAYS = 8
 _MAX_TURNS = 16  # a `for` over more words is followed once, with its variable unknown
 
 
-def parse(text: str, folder: str | None = None, home: str | None = None) -> list[Part]:
-    """The parts of a script that starts in the folder. Raises Unparsable."""
+def follow(text: str, folder: str | None, home: str | None, budget: Budget) -> list[Command]:
+    """The commands of a script that starts in the folder. Raises Unparsable."""
     if len(text) > MAX_CHARACTERS:
         raise Unparsable(f"the script is longer than {MAX_CHARACTERS} characters")
     # Bash drops NUL, and uses the other two to mark its own quoting.
@@ -42,11 +43,11 @@ def parse(text: str, folder: str | None = None, home: str | None = None) -> list
     facts = {ORDINARY: literal(""), "IFS": DEFAULT_IFS, "CDPATH": literal("")}
     for names, path in (((FOLDER, "PWD"), folder), (("HOME",), home)):
         if path and path.startswith("/") and len(path) < 4096:
-            facts |= dict.fromkeys(names, literal(resolve(literal(path), "/")))
-    flow = _Flow()
+            facts |= dict.fromkeys(names, literal(absolute(path, None)))
+    flow = _Flow(budget)
     script = scan(Source(text, (0, len(text))), flow.budget)
     flow.script(script, facts, Place(script))
-    return flow.parts()
+    return sorted(flow.found, key=lambda command: command.span[0])
 
 
 class _Flow(Commands):

@@ -32,7 +32,8 @@ def tree(script: Script) -> "Node":
 
 def pipelines(statement: "Node") -> Iterator[tuple[str, list["Node"]]]:
     """A statement's pipelines, each with the `&&` or `||` before it."""
-    operator, commands, unread = "", [], [statement]
+    commands: list[Node] = []
+    operator, unread = "", [statement]
     while unread:
         node = unread.pop()
         if node.type in ("list", "pipeline"):

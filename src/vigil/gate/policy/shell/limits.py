@@ -1,4 +1,4 @@
-"""What one text may cost, and the two ways of not knowing what it does."""
+"""What one text may cost, and the ways of not knowing what it does."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -6,12 +6,16 @@ from contextlib import contextmanager
 MAX_CHARACTERS = 1 << 20
 MAX_PARTS = 1000
 MAX_DEPTH = 24
-_MAX_STEPS = 60_000
+MAX_STEPS = 60_000
 _CHARACTERS_PER_STEP = 256
 
 
 class Unparsable(Exception):
     """The text is not understood, or is past a limit. The message never quotes it."""
+
+
+class TooCostly(Unparsable):
+    """The text needs more steps than its budget has."""
 
 
 class Unsure(Exception):
@@ -21,14 +25,14 @@ class Unsure(Exception):
 class Budget:
     """Counts work, which variables, loops and nested scripts can multiply."""
 
-    def __init__(self) -> None:
-        self._steps = 0
+    def __init__(self, steps: int = MAX_STEPS) -> None:
+        self._steps_left = steps
         self._depth = 0
 
     def spend(self, steps: int = 1, characters: int = 0) -> None:
-        self._steps += steps + characters // _CHARACTERS_PER_STEP
-        if self._steps > _MAX_STEPS:
-            raise Unparsable("the script has too many commands or words")
+        self._steps_left -= steps + characters // _CHARACTERS_PER_STEP
+        if self._steps_left < 0:
+            raise TooCostly("the script has too many commands or words")
 
     @contextmanager
     def deeper(self) -> Iterator[None]:

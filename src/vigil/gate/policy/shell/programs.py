@@ -1,54 +1,15 @@
 """Finds the commands that a program runs, and the variables that a builtin sets."""
 
 import re
-import tomllib
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cache
-from importlib.resources import files
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from vigil.gate.policy.shell.expansion import UNKNOWN, Kind, Value, joined, literal
+from vigil.gate.policy.shell.knowledge import Usage, knowledge
 from vigil.gate.policy.shell.limits import Budget, Unsure
 
 _SUPPLIED = Value((("supplied", "{}"),), many=True)
 _SHELL_OPTIONS = ("errexit", "nounset", "pipefail", "xtrace")
-
-
-@dataclass(frozen=True)
-class Usage:
-    """An entry of programs.toml, which explains each field."""
-
-    runs: str = "command"
-    subcommands: str = ""
-    switches: str = ""
-    values: str = ""
-    folder: str = ""
-    elsewhere: str = ""
-    idle: str = ""
-    operands: int = 0
-    dashes: str | None = None
-    assignments: bool = False
-    resets: bool = False
-    builtin: bool = False
-    appends: bool = False
-    replaces: str = ""
-    default: str = ""
-
-    def takes_value(self, flag: str) -> bool:
-        return flag in self.values.split() or flag in self.folder.split()
-
-    def is_idle(self, flag: str) -> bool:
-        return flag in ("--help", "--version", *self.idle.split())
-
-
-class Knowledge(NamedTuple):
-    special_variables: str
-    stays_in_folder: str
-    guarded: dict[str, str]
-    leading: dict[str, Usage]
-    setters: dict[str, Usage]
-    wrappers: dict[str, Usage]
 
 
 class Wrapped(NamedTuple):
@@ -58,18 +19,7 @@ class Wrapped(NamedTuple):
     script: str | None = None
     folder: Value | None = None
     assignments: tuple[tuple[str, Value], ...] = ()
-
-
-@cache
-def knowledge() -> Knowledge:
-    data: dict[str, Any] = tomllib.loads((files(__package__) / "programs.toml").read_text("utf-8"))
-    for table in ("guarded", "leading", "setters", "wrappers"):
-        data[table] = {
-            name: entry if table == "guarded" else Usage(**entry)
-            for names, entry in data[table].items()
-            for name in names.split()
-        }
-    return Knowledge(**data)
+    own: tuple[Value, ...] | None = None  # the arguments that are the wrapper's alone
 
 
 def wrapped(usage: Usage, args: list[Value], budget: Budget) -> Iterator[Wrapped]:
@@ -77,13 +27,19 @@ def wrapped(usage: Usage, args: list[Value], budget: Budget) -> Iterator[Wrapped
         yield from _actions(usage, args, budget)
         return
     flags: list[tuple[str, Value]] = []
+    own: list[Value] = []
+    if usage.runs == "module":
+        at = next((at for at, arg in enumerate(args) if arg.text not in usage.switches.split()), 0)
+        if args[at : at + 1] == [literal("-m")] and args[at + 1 :]:
+            yield Wrapped(args[at + 1 :], own=tuple(args[:at]))
+        return
     if subcommands := usage.subcommands.split():
         if not any(arg.may_be(name) for arg in args for name in subcommands):
             return
         args = _after_flags(usage, args, flags)
         if not args or _known(args[0]) not in subcommands:
             return
-        args = args[1:]
+        own, args = args[:1], args[1:]
     if usage.dashes is not None:
         args = _after_dashes(usage, args, flags)
     else:
@@ -92,13 +48,15 @@ def wrapped(usage: Usage, args: list[Value], budget: Budget) -> Iterator[Wrapped
         return
     if any(arg.many for arg in args[: usage.operands]):
         raise Unsure("a wrapper's arguments are known only at run time")
+    own += [joined([("literal", flag + "=" * bool(v.text)), *v.stretches]) for flag, v in flags]
+    own += args[: usage.operands]
     args = args[usage.operands :]
     folders = [value for flag, value in flags if flag in usage.folder.split()]
     if len(folders) > 1 or any(flag in usage.elsewhere.split() for flag, _ in flags):
         folders = [UNKNOWN]
     folder = folders[0] if folders else None
     if usage.runs == "script":
-        yield Wrapped([], " ".join(map(_known, args)), folder)
+        yield Wrapped([], " ".join(map(_known, args)), folder, own=tuple(own))
     elif usage.runs == "shell":
         yield from _shell(args, flags)
     else:
@@ -109,7 +67,8 @@ def wrapped(usage: Usage, args: list[Value], budget: Budget) -> Iterator[Wrapped
             assignments.append(found)
         words = args[len(assignments) :] or [literal(name) for name in usage.default.split()]
         if words:
-            yield Wrapped(_supplied(usage, words, flags, budget), None, folder, tuple(assignments))
+            words = _supplied(usage, words, flags, budget)
+            yield Wrapped(words, None, folder, tuple(assignments), tuple(own))
 
 
 def assignment(arg: Value) -> tuple[str, Value] | None:
@@ -186,7 +145,7 @@ def _shell(args: list[Value], flags: list[tuple[str, Value]]) -> Iterator[Wrappe
     if any(flag == "-o" and _known(value) not in _SHELL_OPTIONS for flag, value in flags):
         raise Unsure("a shell has an unfamiliar option")
     if args and any(flag == "-c" for flag, _ in flags):
-        yield Wrapped([], _known(args[0]))
+        yield Wrapped([], _known(args[0]), own=())
     elif not args or re.search(r"(^|/)(stdin|fd/[0-9]+)$", _known(args[0])):
         raise Unsure("a shell reads its commands from its input")
 
@@ -216,7 +175,7 @@ def _actions(usage: Usage, args: list[Value], budget: Budget) -> Iterator[Wrappe
     texts = [arg.text if arg.known else "" for arg in args]
     # Every such word starts a command, since an earlier one may be only a test's value.
     for start in (at for at, text in enumerate(texts) if text in actions):
-        words = []
+        words: list[Value] = []
         for at in range(start + 1, len(args)):
             if texts[at] == "+" and texts[at - 1] == "{}":
                 words[-1] = _SUPPLIED

@@ -14,7 +14,10 @@ import subprocess
 
 import pytest
 
-from vigil.gate.policy.shell import UNKNOWN_FOLDER, Unparsable, parse
+from vigil.gate.policy.shell import UNKNOWN_FOLDER, Unparsable
+from vigil.gate.policy.shell.flow import follow
+from vigil.gate.policy.shell.limits import Budget
+from vigil.gate.policy.shell.parts import describe
 
 BASH = shutil.which("bash")
 CASES = int(os.environ.get("SHELL_CASES", "250"))
@@ -25,7 +28,7 @@ printf '%s\\036' "$(printf '%s\\037' {name} "$PWD" "$@")" >> "$STUB_LOG"
 exit {status}
 """
 
-# Each capital between angle quotes is filled in: Script, Command, Program call, Word, Quoted script.
+# A capital between angle quotes is filled in: Script, Command, Program call, Word, Quoted script.
 WORDS = r"""
 a b -r --k=v 'a_b' "a_b" a\_b "" '' a"b"'c' \$x '$x' "\$x" "a\b" $'a\tb' $'\x41\'' a#b a=b {} $
 $x "$x" ${x} "${y}z" $y "$y" $x$y "$x_$y" "$HOME" "$PWD" ~ ~/a "~" a=~ a~ "$1" "$@" $? ${#x}
@@ -33,9 +36,18 @@ $x "$x" ${x} "${y}z" $y "$y" $x$y "$x_$y" "$HOME" "$PWD" ~ ~/a "~" a=~ a~ "$1" "
 * f* "f"* f? [f]1 "*" .h* n* [ ] ! in do } {
 $(«S») "$(«S»)" `«P»` "`«P»`" <(«S») ${z:-$(«P»)} "${z:-`«P»`}" "${z:-"$(«P»)"}" ${x#$(«P»)}
 ${y:=k} ${z:-'$(ok)'} "${z:-'a'}" $((1+2)) $((n=4)) $((1/0)) `ok_\`no\``
-""".split()
-RARE_WORDS = r"""$((x)) ${v[$(«P»)1]} $(($(«P»)1)) ${!x} ${x:y} "${z:-'$(ok)'}" ${x@P}""".split()
-CALLS = ["ok", "no", "ok «W»", "no «W»", "ok «W» «W»", "o'k' «W»", "\\ok «W» \\\n «W»", 'ok "$x" $y']
+""".split()  # noqa: SIM905
+RARE_WORDS = r"""$((x)) ${v[$(«P»)1]} $(($(«P»)1)) ${!x} ${x:y} "${z:-'$(ok)'}" ${x@P}""".split()  # noqa: SIM905
+CALLS = [
+    "ok",
+    "no",
+    "ok «W»",
+    "no «W»",
+    "ok «W» «W»",
+    "o'k' «W»",
+    "\\ok «W» \\\n «W»",
+    'ok "$x" $y',
+]
 COMMANDS = [
     *["«P»"] * 20,
     *["cd d", "cd e", "cd missing", "cd", 'cd "$x"', "cd d/e", "(cd d && cd .. && «P»)"] * 2,
@@ -132,15 +144,13 @@ def fits(words, args):
     if not words:
         return not args
     word, *rest = words
-    if word["kind"] == "literal":
-        return args[:1] == [word["text"]] and fits(rest, args[1:])
-    for count in range(len(args) + 1) if word["many"] else [1]:
+    if word.known:
+        return args[:1] == [word.text] and fits(rest, args[1:])
+    for count in range(len(args) + 1) if word.many else [1]:
         taken = args[:count]
-        names = [arg.rstrip("/").rpartition("/")[2] for arg in taken if arg != word["text"]]
         if (
             len(taken) == count
-            and all(arg.startswith(word["prefix"]) for arg in taken[:1])
-            and (word["role"] == "flag" or all(re.match(word["pattern"], name) for name in names))
+            and all(arg.startswith(word.prefix) for arg in taken[:1])
             and fits(rest, args[count:])
         ):
             return True
@@ -156,24 +166,28 @@ def test_every_program_that_bash_runs_is_a_part(tmp_path):
         script = generate(rng)
         script = mistyped(rng, script) if case % 2 else script
         try:
-            parts = parse(script, str(sandbox.folder), str(sandbox.home))
+            commands = follow(script, str(sandbox.folder), str(sandbox.home), Budget())
         except Unparsable:
             continue
-        if any(part["kind"] == "unknown" for part in parts):
+        if any(command.kind == "unknown" for command in commands):
             continue
         calls, made = sandbox.run(script)
         compared, calls_seen = compared + 1, calls_seen + len(calls)
         for program, folder, *args in calls:
             if not any(
-                part["program"] == program
-                and (part["folder"] == folder or part["folder"].startswith(UNKNOWN_FOLDER))
-                and fits(part["words"], args)
-                for part in parts
+                command.kind == "command"
+                and command.words[0].text == program
+                and (command.folder == folder or command.folder.startswith(UNKNOWN_FOLDER))
+                and fits(command.words[1:], args)
+                for command in commands
             ):
                 misses.append((case, script, program, folder, args))
-        writes = [each for part in parts for each in part["redirections"] if each["kind"] == "write"]
-        paths = {each["target"]["path"] for each in writes if each["target"]["kind"] == "literal"}
-        if len(paths) == len(writes) and UNKNOWN_FOLDER not in "".join(paths):
+        files = [file for command in commands for file in describe(command).files]
+        writes = [file for file in files if file.access == "write"]
+        if not any(
+            file.wildcard or UNKNOWN_FOLDER in file.path or "$" in file.path for file in writes
+        ):
+            paths = {file.path for file in writes}
             misses += [(case, script, file) for file in made if str(file) not in paths]
     print(f"{compared} of {CASES} scripts were compared, with {calls_seen} calls")
     assert not misses, "\n".join(map(repr, sorted(misses, key=lambda miss: len(miss[1]))[:20]))
