@@ -24,7 +24,7 @@ limit_option = click.option(
 
 _COLOURS = {
     **dict.fromkeys(("pass", "released", "delivered", "active"), "green"),
-    **dict.fromkeys(("alert", "hold", "pending", "escalated"), "yellow"),
+    **dict.fromkeys(("alert", "ask", "hold", "pending", "escalated"), "yellow"),
     **dict.fromkeys(("deny", "collapse", "collapsed", "rejected", "dead", "failing"), "red"),
 }
 _STYLED = {word: click.style(word, fg=colour) for word, colour in _COLOURS.items()}

@@ -5,6 +5,8 @@ import time
 from collections import defaultdict
 from typing import Protocol
 
+from msgspec.structs import replace
+
 from vigil.db.database import Database
 from vigil.errors import Invalid, Unavailable
 from vigil.gate.decisions.commit import Decision, Outdated, Submission, decide
@@ -96,7 +98,10 @@ class Gate:
         if agent.refusals:
             submission.verdict, submission.retry_after = None, agent.refusals.spend(1)
         else:
-            submission.verdict = await self._evaluator.judge_text(policy, call, bii, share)
+            verdict = await self._evaluator.judge_text(policy, call, bii, share)
+            # No caller can put a question to its user, so a reviewer must answer it.
+            asks = verdict.status == "ask"
+            submission.verdict = replace(verdict, status="hold") if asks else verdict
         answer: Decision | Outdated = await self._db.write_grouped(
             decide, org_id, submission, size=len(call.arguments)
         )

@@ -6,7 +6,7 @@ CEL, RE2 and YAML are imported on first use, so a server without rules does not 
 
 from vigil.gate.policy.call_text import CallText, arguments_text
 from vigil.gate.policy.evaluator import Evaluator
-from vigil.gate.policy.model import Call, Status, Verdict
+from vigil.gate.policy.model import Call, Objection, Status, Verdict
 from vigil.gate.policy.rules import NO_POLICY, Policy
 from vigil.gate.policy.tool_names import canonical_tool
 
@@ -15,6 +15,7 @@ __all__ = [
     "Call",
     "CallText",
     "Evaluator",
+    "Objection",
     "Policy",
     "Status",
     "Verdict",

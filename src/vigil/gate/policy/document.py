@@ -13,6 +13,7 @@ from vigil.gate.policy.cel.syntax import tidy
 from vigil.gate.policy.cel.translate import unknown
 from vigil.gate.policy.cel.values import Unjudgeable, exact_number
 from vigil.gate.policy.model import STRICTNESS, Mistake, Status
+from vigil.gate.policy.subjects import FILE_USES
 from vigil.times import format_duration, parse_duration
 
 MAX_RULES = 1000
@@ -30,6 +31,7 @@ class Rule(Struct, omit_defaults=True):
     when: str
     then: Status
     reason: str = ""
+    grant: str = ""
 
 
 class Example(Struct, omit_defaults=True):
@@ -42,12 +44,15 @@ class Example(Struct, omit_defaults=True):
     rule: str | None = None
 
 
-class Document(Struct):
+class Document(Struct, omit_defaults=True):
     default: Status
     hold_timeout: str
     lists: dict[str, list[Any]]
     rules: list[Rule]
     examples: list[Example]
+    shell: dict[str, str] = {}  # Each tool has the argument that holds its shell text.
+    files: dict[str, dict[str, str]] = {}  # Each tool has what it does with each argument.
+    grant: str = ""
 
 
 def check_document(data: object) -> Generator[None, None, Document]:
@@ -62,6 +67,8 @@ def check_document(data: object) -> Generator[None, None, Document]:
         raise Mistake(str(error), "hold_timeout") from None
     default = _status(fields.get("default", "hold"), "default")
     document = Document(default, format_duration(timeout), {}, [], [])
+    document.shell, document.files = _shell(fields), _files(fields)
+    document.grant = _grant(fields)
     lists = fields.get("lists", {})
     if not isinstance(lists, dict):
         raise Mistake("lists must map names to lists, as in `lists: {payees: [a, b]}`", "lists")
@@ -135,15 +142,50 @@ def _rule(entry: object, *place: str | int) -> Rule:
     name, when, reason = fields["id"], fields["when"], fields.get("reason", "")
     if type(name) not in (str, int) or not _ID.fullmatch(str(name)):
         raise Mistake("id must be 1 to 64 letters, digits, spaces or _ . : / -", *place, "id")
-    if isinstance(when, list | dict):
-        raise Mistake("when must be text; put the expression in quotes", *place, "when")
-    when = when if isinstance(when, str) else JSON.encode(when).decode()
-    if len(when) > 4 * MAX_EXPRESSION or len(when := tidy(when)) > MAX_EXPRESSION:
-        message = f"when is longer than {MAX_EXPRESSION:,} characters; move its values into lists"
-        raise Mistake(message, *place, "when")
+    when = _expression(when, *place, "when")
     if not isinstance(reason, str) or len(reason := " ".join(reason.split())) > MAX_REASON:
         raise Mistake(f"reason must be text of at most {MAX_REASON} characters", *place, "reason")
-    return Rule(str(name), when, _status(fields["then"], *place, "then"), reason)
+    then = _status(fields["then"], *place, "then")
+    return Rule(str(name), when, then, reason, _grant(fields, *place))
+
+
+def _expression(value: object, *place: str | int) -> str:
+    name = place[-1]
+    if isinstance(value, list | dict):
+        raise Mistake(f"{name} must be text; put the expression in quotes", *place)
+    text = value if isinstance(value, str) else JSON.encode(value).decode()
+    if len(text) > 4 * MAX_EXPRESSION or len(text := tidy(text)) > MAX_EXPRESSION:
+        message = f"{name} is longer than {MAX_EXPRESSION:,} characters; move its values into lists"
+        raise Mistake(message, *place)
+    return text
+
+
+def _grant(fields: dict[str, Any], *place: str | int) -> str:
+    return _expression(fields.get("grant", ""), *place, "grant")
+
+
+def _by_tool(fields: dict[str, Any], name: str, shape: Any, example: str) -> Any:
+    try:
+        return msgspec.convert(fields.get(name, {}), shape)
+    except msgspec.ValidationError:
+        raise Mistake(f"{name} must be written as in `{name}: {example}`", name) from None
+
+
+def _shell(fields: dict[str, Any]) -> dict[str, str]:
+    shell: dict[str, str] = _by_tool(fields, "shell", dict[str, str], "{Bash: command}")
+    return shell
+
+
+def _files(fields: dict[str, Any]) -> dict[str, dict[str, str]]:
+    shape = dict[str, dict[str, str]]
+    files: dict[str, dict[str, str]] = _by_tool(fields, "files", shape, "{Read: {path: read}}")
+    for tool, uses in files.items():
+        if tool in fields.get("shell", {}):
+            raise Mistake("a tool cannot be under both shell and files", "files", tool)
+        for argument, use in uses.items():
+            if use not in FILE_USES:
+                raise Mistake(unknown("use", use, FILE_USES), "files", tool, argument)
+    return files
 
 
 def _example(entry: object, *place: str | int) -> Example:

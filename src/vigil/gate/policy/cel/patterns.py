@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cached_property, lru_cache
+from typing import Any
 
 from vigil.gate.policy.cel.lookalikes import NO_WORDS, plain_pattern
 from vigil.gate.policy.tool_names import underscored_pattern
@@ -22,7 +23,7 @@ class Pattern:
             raise ValueError(error.args[0].decode(errors="replace")) from None
         self.text = text
         self.size: int = compiled.programsize
-        self.search: Callable[[bytes], object] = compiled.search
+        self.search: Callable[[bytes], Any] = compiled.search
 
     @cached_property
     def plain(self) -> "Pattern | None":

@@ -64,6 +64,7 @@ class Runtime:
             "_items_at": self._items_at,
             "_listed": self._listed,
             "_matches": self._matches,
+            "_find": self._find,
             "_tool_test": self._tool_test,
             "_text_test": self._text_test,
             "_among": self._metered(lambda value, *listed: Listed(*listed).include(value)),
@@ -89,6 +90,11 @@ class Runtime:
 
     def run(self, program: Program) -> bool | None:
         """The program's answer, or None if it failed or gave something other than a boolean."""
+        answer = self.value(program)
+        return answer if answer is True or answer is False else None
+
+    def value(self, program: Program) -> Any:
+        """The program's result, or None if it failed."""
         allowance = self._allowance
         if self._ran and self._out_of_time():
             self.exhausted = True
@@ -102,10 +108,9 @@ class Runtime:
         else:
             self._max_weight = min(allowance.weight, allowance.work / program.size)
         try:
-            answer = program.code.execute(self._context)
+            return program.code.execute(self._context)
         except Exception:
             return None
-        return answer if answer is True or answer is False else None
 
     def _give_up(self) -> Unjudgeable:
         self.exhausted = True
@@ -222,6 +227,12 @@ class Runtime:
 
     def _matches(self, text: str, source: str) -> bool:
         return self._pattern(source, text).search(text.encode()) is not None
+
+    def _find(self, text: str, source: str) -> str:
+        found = self._pattern(source, text).search(text.encode())
+        if found is None:
+            raise Unjudgeable
+        return str(found[0].decode())
 
     def _pattern(self, source: str, text: str) -> Pattern:
         """The compiled pattern, if the allowance covers a search of this text."""

@@ -1,5 +1,6 @@
 """Checks a rule's names, and rewrites it as CEL that reaches its data through the runtime."""
 
+import json
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from math import inf
@@ -12,15 +13,17 @@ from vigil.gate.policy.cel.values import Listed
 from vigil.gate.policy.model import Mistake
 
 MAX_PATTERNS = 500
+_NOTHING = r"[^\s\S]"  # This pattern matches no text.
 
-VARIABLES = ("agent_id", "tool", "args", "context", "bii", "lists")
+VARIABLES = ("agent_id", "tool", "args", "context", "bii", "lists", "command", "file")
 _TYPES = ("bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint")
 _MACROS = {"all": (3,), "exists": (3,), "exists_one": (3,), "filter": (3,), "map": (3, 4)}
 _CONVERSIONS = ("bytes", "dyn", "int", "string", "type", "uint")
 _TIMES = ("duration", "timestamp")
 _TIME_PARTS = "Date DayOfMonth DayOfWeek DayOfYear FullYear Hours Minutes Month Seconds"
 # These tables give each name's numbers of arguments, with a method's receiver counted.
-_CALLBACKS = {"matches": (2,)} | {name: counts for name, (_, counts) in FUNCTIONS.items()}
+_PATTERN_USERS = {"matches": (2,), "find": (2,)}
+_CALLBACKS = _PATTERN_USERS | {name: counts for name, (_, counts) in FUNCTIONS.items()}
 _CALLS = _CALLBACKS | dict.fromkeys((*_CONVERSIONS, "has"), (1,))
 _METHODS = (
     _CALLBACKS
@@ -51,8 +54,10 @@ def path_of(node: Node, scope: Scope) -> Path | None:
 
 
 class Translator:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, fields: Mapping[str, Iterable[str]]) -> None:
+        """`fields` has the fields of each variable whose shape is fixed."""
         self.runtime = runtime
+        self._fields = fields
         self.variables_read: set[str] = set()
         self.unchecked_patterns: list[str] = []
         self._paths: dict[Path, int] = {}
@@ -150,7 +155,10 @@ class Translator:
         variable, *fields = path
         if variable == "lists" and fields and fields[0] not in self.runtime.lists:
             raise Mistake(unknown("list", fields[0], self.runtime.lists))
-        if variable not in ("args", "context") and len(fields) > (variable == "lists"):
+        if variable in self._fields and fields and fields[0] not in self._fields[variable]:
+            raise Mistake(unknown(f"field of {variable}", fields[0], self._fields[variable]))
+        depth = variable == "lists" or variable in self._fields
+        if variable not in ("args", "context") and len(fields) > depth:
             raise Mistake(f"{'.'.join(path[:-1])[:80]} has no fields, so no {path[-1][:64]!r}")
         self.variables_read.add(variable)
         if path not in self._paths:
@@ -186,7 +194,8 @@ class Translator:
             return self._loop(node, scope, strict if name in ("all", "exists") else None)
         if name == "has":
             return self._presence(node.parts[0], scope)
-        if name == "matches":
+        if name in _PATTERN_USERS:
+            node = node._replace(parts=(node.parts[0], self._one_pattern(node.parts[1], scope)))
             self._note_patterns(node.parts[1], scope)
         is_text_test = name in TEXT_TESTS or name == "matches"
         if is_text_test and _is_tool(node.parts[0], scope):
@@ -227,6 +236,24 @@ class Translator:
             f"_tick() ? {self._write(body, inner, strict)} : false" for body in bodies
         )
         return f"{items}.{node.text}(v_{variable.text}, {steps})"
+
+    def _one_pattern(self, pattern: Node, scope: Scope) -> Node:
+        """A list of patterns, or literals joined by `+`, as one literal that is compiled once."""
+        path = path_of(pattern, scope)
+        if path and len(path) == 2 and path[0] == "lists":
+            self._path_number(path)
+            items = self.runtime.lists[path[1]]
+            if not all(isinstance(item, str) for item in items):
+                return pattern
+            text = "|".join(f"(?:{item})" for item in items) or _NOTHING
+        elif pattern.kind == "binary" and pattern.text == "+":
+            sides = [literal_value(self._one_pattern(side, scope)) for side in pattern.parts]
+            if not all(isinstance(side, str) for side in sides):
+                return pattern
+            text = "".join(sides)
+        else:
+            return pattern
+        return Node("literal", json.dumps(text, ensure_ascii=False))
 
     def _note_patterns(self, pattern: Node, scope: Scope) -> None:
         """Finds the patterns that can be known now: a literal, or the list that it comes from."""
