@@ -1,16 +1,19 @@
-"""Reads the calls that `vigil policy test --calls` replays: JSON lines, or one JSON document."""
+"""Reads the calls that `vigil policy test --calls` replays: JSON lines, JSON or transcripts."""
 
 import re
 from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 from vigil import jsontext
 from vigil.errors import Invalid, Refusal
 from vigil.gate.policy.replay import Records
+from vigil.gate.policy.transcripts import Transcripts, home_of, is_transcript
 
 _FIELDS = ("tool", "args", "context", "agent_id", "bii_before", "gate_status", "prompt", "calls")
+_CONTEXT_FIELDS = ("prompt", "project_dir", "cwd", "home")  # These may stand beside `context`.
 _OTHER_NAMES = {
     "bii": "bii_before",
     "user_prompt": "prompt",
@@ -19,7 +22,29 @@ _OTHER_NAMES = {
 }
 
 
+def read_folder(folder: Path) -> Records:
+    """The transcripts in a folder, at any depth. A session comes before its subagents."""
+    transcripts, empty = Transcripts(), True
+    for file in sorted(folder.rglob("*.jsonl"), key=lambda file: (len(file.parts), file)):
+        try:
+            with file.open("rb") as lines:
+                for record in transcripts.read(f"{file.relative_to(folder)}, ", lines):
+                    empty = False
+                    yield record
+        except OSError as error:
+            raise Invalid(f"cannot read {file}: {error.strerror}") from None
+    if empty:
+        raise Invalid(f"{folder} has no Claude Code transcript with a tool call")
+
+
 def read_calls(lines: Iterable[bytes]) -> Records:
+    rest = iter(lines)
+    first = next(rest, b"")
+    lines = chain([first], rest)
+    return Transcripts().read("", lines) if is_transcript(first) else _listed_calls(lines)
+
+
+def _listed_calls(lines: Iterable[bytes]) -> Records:
     """Each entry is a call, or a run: a list of `calls` and the fields that they share."""
     empty = True
     for place, entry in _entries(iter(lines)):
@@ -78,7 +103,7 @@ def _fields(place: str, entry: object) -> dict[str, Any]:
 
 def _call(place: str, run: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     call = run | own
-    others = call.keys() - {*_FIELDS, "rule"}
+    others = call.keys() - {*_FIELDS, *_CONTEXT_FIELDS, "rule"}
     if others and "tool" in call and not call.keys() & {"args", "action_id"}:
         raise Invalid(
             f"{place}: args is missing, and {min(others)[:64]!r} is not read in its place"
@@ -86,5 +111,7 @@ def _call(place: str, run: dict[str, Any], own: dict[str, Any]) -> dict[str, Any
     shared, context = run.get("context") or {}, own.get("context") or {}
     if not isinstance(shared, dict) or not isinstance(context, dict):
         raise Invalid(f"{place}: context must be an object")
-    prompt = {"prompt": call["prompt"]} if "prompt" in call else {}
-    return call | {"context": prompt | shared | context}
+    beside = {name: call[name] for name in _CONTEXT_FIELDS if name in call}
+    if isinstance(project := beside.get("project_dir"), str):
+        beside = {"cwd": project, "home": home_of(project)} | beside
+    return call | {"context": beside | shared | context}
