@@ -1,115 +1,707 @@
-# A starter policy for a coding agent, with Claude Code's tool names.
+# A starter policy for a coding agent, with the tool names of Claude Code and Codex.
 #
-# Reading and editing inside the project are free, as are a few plain commands. All else is held.
-# Matching shell text is no sandbox: a test that the agent wrote can do anything the agent's user
-# can. Run the VIGIL server under another OS user, and confine the agent itself.
-default: hold
+# Reading, building, testing and local commits are silent. What leaves the machine, destroys work,
+# reads secrets or changes what runs later is asked or held, and so is whatever no rule knows.
+#
+# To allow one more program, add its name to the list `builders`. To see what would interrupt you:
+#   vigil policy test policy.yaml --calls ~/.claude/projects
+#
+# This is no sandbox: a test that the agent wrote can do anything that the agent's user can.
+# Run the VIGIL server under another OS user, and confine the agent itself.
+default: ask
 hold_timeout: 15m
 
+# For a command that no rule knows, a reviewer can allow that very command again, and no other.
+grant: >-
+  command.kind == "command" && command.known && command.stdin == "inherited"
+  && size(command.assignments) == 0 && !command.folder.startsWith("/<unknown>")
+  ? "running exactly `" + command.line + "` in " + command.folder : ""
+
+# Rules judge each command in these tools' text through `command`.
+shell: {Bash: command, Monitor: command}
+
+# Rules judge each file that a command or one of these tools names through `file`.
+files:
+  Read: {file_path: read}
+  NotebookRead: {notebook_path: read}
+  LS: {path: list}
+  Glob: {path: list, pattern: list}
+  Grep: {path: search, glob: search}
+  Write: {file_path: write}
+  Edit: {file_path: write}
+  MultiEdit: {file_path: write}
+  NotebookEdit: {notebook_path: write}
+  view_image: {path: read}
+  apply_patch: {command: patch}
+
 lists:
-  readers: [Read, Glob, Grep, LS, NotebookRead]
-  writers: [Write, Edit, MultiEdit, NotebookEdit]
-  bookkeeping: [TodoWrite, Task, Agent, ExitPlanMode, AskUserQuestion, BashOutput, WebSearch]
-  path_fields: [file_path, notebook_path, path]
-  doc_hosts: [docs.python.org, developer.mozilla.org, nodejs.org, pkg.go.dev, docs.rs]
+  # ---- Tools ----
+  file_tools: [Read, NotebookRead, LS, Glob, Grep, Write, Edit, MultiEdit, NotebookEdit, view_image,
+    apply_patch]
+  bookkeeping: [Agent, AskUserQuestion, BashOutput, CronList, EnterPlanMode, EnterWorktree,
+    ExitPlanMode, KillBash, KillShell, ListMcpResourcesTool, LSP, Skill, Task, TaskCreate, TaskGet,
+    TaskList, TaskOutput, TaskStop, TaskUpdate, TodoRead, TodoWrite, ToolSearch, WebSearch,
+    close_agent, request_user_input, spawn_agent, update_plan, wait_agent, web_search]
+  # These are patterns for the tools of well-known MCP servers that only read.
+  mcp_readers:
+    - '(?i)^mcp__[\w-]*(github|gitlab|linear|atlassian|jira|sentry|notion|figma)[\w-]*__(notion-|jira_|confluence_)?(get|list|search|find|whoami)'
+    - '(?i)^mcp__[\w-]*github[\w-]*__(issue|pull_request)_read$'
+    - '(?i)^mcp__[\w-]*(context7|deepwiki|sequential.?thinking)[\w-]*__'
+    - '^mcp__ide__getDiagnostics$'
+    - '(?i)^mcp__[\w-]*serena__(find_(file|symbol|referencing_symbols)|get_symbols_overview|list_dir)$'
+    - '(?i)^mcp__[\w-]*playwright__browser_(snapshot|console_messages|network_requests|wait_for|resize|hover|close)$'
+    - '(?i)^mcp__[\w-]*devtools__(list_\w+|get_console_message|wait_for|resize_page)$'
+  # A URL can carry data out, so list only hosts whose owners you trust.
+  doc_hosts: [code.claude.com, crates.io, developer.mozilla.org, developers.openai.com,
+    doc.rust-lang.org, docs.anthropic.com, docs.astral.sh, docs.aws.amazon.com, docs.claude.com,
+    docs.djangoproject.com, docs.docker.com, docs.github.com, docs.gradle.org, docs.oracle.com,
+    docs.pydantic.dev, docs.pytest.org, docs.python.org, docs.rs, docs.spring.io, en.wikipedia.org,
+    fastapi.tiangolo.com, git-scm.com, github.com, go.dev, kubernetes.io, learn.microsoft.com,
+    maven.apache.org, modelcontextprotocol.io, nextjs.org, nodejs.org, peps.python.org, pkg.go.dev,
+    platform.claude.com, platform.openai.com, playwright.dev, raw.githubusercontent.com, react.dev,
+    stackoverflow.com, tailwindcss.com, vite.dev, vitest.dev, vuejs.org, www.postgresql.org,
+    www.typescriptlang.org]
+  this_machine: ['^(https?://)?(localhost|127\.0\.0\.1|\[::1\])(:[0-9]+)?([/?][^\s\\]*)?$']
+
+  # ---- Commands, by `command.name`: the program with its subcommands ----
+  # No flag makes these do harm, so their words need not be known before they run.
+  inert: [":", "[", "[[", "((", basename, break, cd, continue, df, dirname, du, echo, exit, expr,
+    "false", id, ls, nproc, popd, printf, pushd, pwd, read, readlink, realpath, return, seq, shift,
+    sleep, stat, test, tr, "true", type, uname, unset, uuidgen, wait, wc, which, whoami,
+    git cat-file, git check-ref-format, git ls-tree, git merge-base, git rev-parse, git status,
+    gh issue view, gh pr checks, gh pr diff, gh pr view, gh run view]
+  # The rules on files decide what these may read and write.
+  file_commands: [base64, cat, chmod, cksum, cmp, column, comm, cp, cut, date, diff, fd, file, find,
+    fold, grep, head, hexdump, jq, json.tool, lsof, md5, md5sum, mkdir, mktemp, mv, nl, od, paste,
+    pgrep, ps, rev, rg, rm, rmdir, sha1sum, sha256sum, shasum, sort, strings, tac, tail, tee, touch,
+    tree, uniq, xxd, yq]
+  # These read git's history, in any repository.
+  git_readers: [git check-attr, git check-ignore, git cherry, git count-objects, git describe,
+    git diff, git diff-index, git diff-tree, git for-each-ref, git lfs ls-files, git log,
+    git ls-files, git name-rev, git notes list, git notes show, git range-diff, git remote get-url,
+    git rev-list, git shortlog, git show, git show-ref, git stash list, git stash show,
+    git submodule status, git version, git worktree list]
+  git_commands: [git add, git bisect bad, git bisect good, git bisect log, git bisect reset,
+    git bisect start, git blame, git cherry-pick, git commit, git grep, git init, git merge,
+    git merge-tree, git mv, git revert, git stash apply, git stash pop, git stash push,
+    git stash save, git verify-commit, git worktree add, gh pr checkout]
+  remote_readers: [gh auth status, gh issue list, gh issue status, gh label list, gh pr list,
+    gh pr status, gh release list, gh release view, gh repo list, gh repo view, gh run list,
+    gh run watch, gh search code, gh search commits, gh search issues, gh search prs,
+    gh search repos, gh workflow list, gh workflow view, docker container ls, docker image ls,
+    docker images, docker info, docker logs, docker network ls, docker ps, docker stats,
+    docker version, docker volume ls, docker compose logs, docker compose ls, docker compose ps,
+    npm audit, npm info, npm outdated, npm view, pnpm outdated]
+  # These build, test, check or format the project.
+  builders: [
+    # Python
+    bandit, basedpyright, black, build, compileall, coverage html, coverage report, coverage run,
+    flake8, isort, mypy, pip check, pip freeze, pip list, pip show, poetry check, poetry show,
+    pre-commit run, py_compile, pylint, pyright, pytest, ruff check, ruff format, ty check,
+    unittest, uv build, uv pip list, uv pip show, uv python list, uv tree, uv venv, venv,
+    # JavaScript
+    bun test, deno check, deno fmt, deno lint, deno test, npm explain, npm list, npm ls, npm t,
+    npm test, pnpm list, pnpm ls, pnpm why, yarn why,
+    # Go
+    go build, go clean, go doc, go env, go fmt, go generate, go list, go mod download, go mod graph,
+    go mod init, go mod tidy, go mod vendor, go mod verify, go mod why, go test, go tool cover,
+    go version, go vet, gofmt, gofumpt, goimports, golangci-lint fmt, golangci-lint run,
+    golangci-lint version, gotestsum, govulncheck, staticcheck,
+    # Rust
+    cargo bench, cargo build, cargo check, cargo clippy, cargo doc, cargo fetch, cargo fmt,
+    cargo insta, cargo metadata, cargo nextest, cargo test, cargo tree, rustc, rustfmt, rustup show,
+    # Other languages
+    ctest, dart analyze, dart test, dotnet build, dotnet format, dotnet test, flutter analyze,
+    flutter test, javac, mix compile, mix format, mix test, phpunit, rspec, rubocop, swift build,
+    swift test,
+    # Other tools
+    actionlint, docker build, docker compose build, hadolint, helm lint, mise current, mise ls,
+    mise tasks, mise which, shellcheck, terraform fmt, terraform validate, yamllint,
+  ]
+  # Only these may be run through npx and its like, which download what is not installed.
+  js_builders: [astro build, astro check, biome check, biome format, biome lint, cypress run,
+    eslint, jest, knip, markdownlint, mocha, next build, next dev, next lint, ng build, ng test,
+    oxlint, playwright test, prettier, prisma format, prisma generate, prisma validate, stylelint,
+    svelte-check, tsc, vite, vite build, vite dev, vitest, vue-tsc]
+  # With no operand, these install what the project already names.
+  installers: [bun install, npm ci, npm i, npm install, mise install, pdm install, pip install,
+    pipenv install, pnpm i, pnpm install, poetry install, poetry lock, uv lock, uv pip install,
+    uv sync, yarn, yarn install]
+  # The command that one of these runs is judged by itself.
+  wrappers: [bash, builtin, bundle exec, bunx, caffeinate, command, dash, env, eval, exec, gtimeout,
+    hatch run, mise exec, mise x, nice, nohup, npm exec, npx, pdm run, pipenv run, pnpm exec,
+    poetry run, python, sh, stdbuf, time, timeout, uv run, uvx, xargs, yarn exec, zsh]
+  interpreters: [bash, bun, bun run, deno run, java, node, python, sh, ts-node, tsx, zsh]
+
+  # ---- Patterns for `command.form`: the name, then each flag once ----
+  # These are harmless with these flags alone, whatever their operands.
+  plain_forms:
+    - '^git branch( -[almrvt]| --(all|list|remotes|verbose|show-current|contains|merged|no-merged|points-at|sort|format|track|no-color))*$'
+    - '^git (checkout -b|switch( -c| --create| --detach)?)( -[qt]| --(track|no-track|quiet))*$'
+    - '^git reset( -q| --| --(soft|mixed|quiet))*$'
+    - '^git restore (--staged|-S)( --)?$'
+    - '^git rm( -[rq]| --)* --cached( -[rq]| --)*$'
+    - '^git rm( -q| --)*$'
+    - '^git rebase( -q| --(continue|onto|autostash|autosquash))*$'
+    - '^git tag( -[almn0-9]| --(list|sort|contains|points-at|merged|format))*$'
+    - '^git apply( -v)? --check$'
+    - '^git clean( -[dxX])* (-n|--dry-run)( -[dxX])*$'
+    - '^git config( --(global|local|show-origin))* --get(-all)?$'
+    - '^(bash|sh|zsh) -n$'
+    - '^command -[vV]$'
+    - '^node --(check|test)$'
+    - '^cmake --build( -j| -[0-9]| --parallel)*$'
+  # These are harmless with these flags and no operand.
+  bare_forms:
+    - '^git (remote( -v)?|stash( -[umkq]| --(include-untracked|keep-index))*|submodule)$'
+    - '^[\w-]+( [a-z-]+)* --(version|help)$|^(java|javac|mvn|go|terraform) -(version|help)$'
+    - '^(node|npm|pnpm|yarn|python) -[vV]$'
+    - '^(just|task) (-l|--list)$'
+    - '^(hostname|npm run)$'
+  # With these flags a familiar program runs another, destroys something or shows a secret.
+  # Many programs accept the start of a long flag, so the patterns match starts.
+  risky_forms:
+    - '^git .*--(ou|exec|upload-p|receive-p|ext-d|open-f|templ|separate-g|unsafe-p|abort|skip|no-veri|strategy$|strategy )'
+    - '^git (grep .*-O|commit( \S+)* -n|(merge|cherry-pick|revert)( \S+)* -s|(mv|worktree add)( \S+)* (-[fB]|--f\S*))( |$)'
+    - '^gh .* (--show-token|--force)|^gh (auth status|pr checkout)( \S+)* -[tf]( |$)'
+    - '^find .* -(delete|fprint|fls)|^find -(delete|fprint|fls)'
+    - '^(fd( \S+)* (-[xX]|--exec\S*)|rg( \S+)* --(pre|hostname-bin)|sort( \S+)* --(co|files0)\S*)( |$)'
+    - '^(date( \S+)* (-s|--s\S*)|file( \S+)* -[Cf]|tree( \S+)* -R|ps( \S+)* -E|yq( \S+)* (-s|--split-exp))( |$)'
+    - '^((cp|mv)( \S+)* (-[fsl]|--(fo|sy|li|rem|par)\S*)|chmod -\S+)( |$)'
+    - '^(pytest|mypy|tox|ruff|pylint)\b.* --(basetemp|install-types|python-exec|override|pastebin|init-hook|tx)|^pytest( \S+)* -o( |$)'
+    - '^(go|gotestsum)\b.* --?(exec|toolexec|vettool|overlay|modcache|raw-command|post-run)|^go (env .*-[wu]|clean .*-[ir]\b)'
+    - '^(cargo .*(--config|-Z|--allow-(dirty|staged))|rustc .*-C|javac .*-(J|processor))'
+    - '^(npm|pnpm|yarn|bun)\b.* (-g|--(global|location|registry|script-shell|node-options|userconfig|config\S*))( |$)'
+    - '^(pip|uv|poetry|pdm)\b.* (-[ift]|--(\S*index\S*|find-links|system|user|target|prefix|root|break\S*|clear))( |$)'
+    - '^(uv run|uvx|npx|bunx|npm exec)\b.* --(with|from|package)|^(npx|bunx)( \S+)* -p( |$)'
+    - '^(make( \S+)* (-[Eet]|--(ev|env|tou)\S*)|just( \S+)* (-c|--(command|shell|set))|gradle( \S+)* (-I|--(init-script|scan)))( |$)'
+    - '^docker .*(--(push|output|secret|ssh|cache-to)|-o)( |$)'
+  # Setting one of these makes later programs run other code, or reach another system.
+  risky_settings:
+    - '^(PATH|path|HOME|SHELL|IFS|CDPATH|TMPDIR|EDITOR|VISUAL|BROWSER|CC|CXX|LD|AR|LESS\w*|\w*(PAGER|ASKPASS))='
+    - '^(LD_|DYLD_|XDG_|SSH_|GH_|GITHUB_|DOCKER_|COMPOSE_|KUBE|AWS_|PIP_|UV_|YARN_|RUSTUP_|PERL|RUBY|GCONV|CLAUDE_CONFIG|CODEX_|CURL_|RIPGREP_|MISE_|TOX_|CGO_\w*FLAGS)'
+    - '^GIT_(CONFIG|DIR|WORK|INDEX|OBJECT|COMMON|ALTERNATE|SSH|EXEC|EXTERNAL|PROXY|TEMPLATE|SEQUENCE|TRACE|ALLOW|SSL)'
+    - '^(PYTHON(STARTUP|HOME|INSPECT|WARNINGS|BREAKPOINT|USERBASE)|PYTEST_(ADDOPTS|PLUGINS)|GO(FLAGS|PATH|MODCACHE|PROXY|ROOT|ENV|TOOLCHAIN|CACHEPROG)|RUSTC\w*|RUSTDOC|G?(NU)?MAKE\w*)='
+    - '^(CARGO_(HOME|BUILD|REGISTR|ALIAS|TARGET_\w+_(RUNNER|LINKER))|\w*JAVA\w*(OPTIONS|OPTS|HOME)=|(MAVEN|GRADLE)_|(PYTHON|NODE_|CLASS)PATH=(.*:)?([/~$]|\.\.))'
+    - '^(NODE_OPTIONS=.*(-r|--(require|import|\S*loader|inspect))|(NODE_OPTIONS|GIT_EDITOR)=.*\$)'
+    - '^RUST(DOC)?FLAGS=.*(-[CZLl]|--|\$|@)'
+    - '^GIT_EDITOR=(.{5,}|[^t:].*|t[^r].*)$'
+    - '(?i)^(npm_config_|\w*_proxy=)'
+    - '(?i)^(\w*(URL|URI|DSN|HOST))=(\w[\w+]*://)?([^@]*@)?([^l1/]|l[^o]|1[^2]|[^/]*\.[a-z]).*\.'
+    - '(?i)^(env|stage|environment|(rails|app|mix|deploy|flask)_env|\w*settings_module)=.*(prod|staging|live)'
+
+  # ---- The project's own tasks and scripts ----
+  # A task with one of these words in its name is ordinary work, unless it also has a risky word.
+  ordinary_tasks:
+    - '(?i)(^|[:/_.-])(assemble|bench|build|check|compile|cover|format|generate|lint|spotless|test|type)'
+    - '(^|[:/_.-])(all|ci|dev|docs?|e2e|eslint|fix|fmt|gen|help|package|prettier|py[0-9]*|start|tidy|tsc|unit|validate|verify|vet|watch)([^a-z]|$)'
+  risky_words:
+    - '(?i)(deploy|publish|release|upload|destroy|teardown|uninstall|truncate|rollback|migrate|purge|prune|flush|delete|remove|staging)'
+    - '(?i)(^|[^a-z])(prod|production|live|push|ship|sync|apply|drop|reset|wipe|nuke|seed|down|rm)([^a-z]|$)'
+
+  # ---- Patterns for `file.short`: ./ starts the project, and ~/ the home ----
+  secrets:
+    - '(?i)[/:@=*{,]\.env(rc)?([._*?\[,}-][^/]*)?$|[^/.]\.env$|/\.dev\.vars$'
+    - '(?i)[/:@]\.(ssh|aws|azure|gnupg|kube|docker|oci|password-store|secrets?)(/|$)|/\.config/(gh|gcloud|op|rclone|hub)(/|$)'
+    - '(?i)[/:@][._](netrc|npmrc|pypirc|pgpass|my\.cnf|git-credentials|vault-token|htpasswd|s3cfg|boto|terraformrc|\w*_history)$'
+    - '(?i)\.(pem|key|p8|p12|pfx|jks|keystore|kdbx|ppk|tfvars|tfstate|keychain(-db)?)(\.backup|\.json|\*)?$'
+    - '(?i)[/:@](id_(rsa|dsa|ecdsa|ed25519)(_\w+|\*)?|kubeconfig|\.?(credentials?|secrets?)(\.(\w+\.)?(json|ya?ml|toml|ini|txt|xml|csv|properties))?)$'
+    - '(?i)(service.?account|client.?secret)[^/]*\.json$|^(\./(.*/)?secrets/[^/]*\.(txt|json|ya?ml)|/run/secrets/.*)$'
+    - '^~/\.(codex/auth\.json|claude\.json|m2/settings\.xml|gradle/gradle\.properties)$|^(/private)?/etc/(g?shadow|sudoers)|^/proc/.*environ'
+  not_secrets: ['(?i)\.(example|sample|template|dist)$']
+  # A search for one of these would print secrets.
+  secret_searches:
+    - '(?i)secret|passw(or)?d|credential|(api|access|private).?key|(auth|access|api).?token|bearer'
+    - '_(KEY|TOKEN|PASS)\b|\bTOKEN\b|DATABASE_URL|[sr]k[_-](live|ant|proj)|AKIA|AWS_|gh[pos]_|github_pat|xox[bp]|BEGIN'
+    - '^[\^.*+=$]*$'
+  source_files: ['\.\{?(c|cc|cpp|css|go|h|html|java|jsx?|kt|md|mjs|proto|py|rb|rs|sh|sql|svelte|swift|tsx?|vue)(,[a-z,]+\})?$']
+  # A search of one named file, or of a folder of code, is unlikely to meet a file of secrets.
+  no_hiding_place: ['(^|/)[\w-]+\.[a-z]{1,5}$', '^(\./)?(src|lib|tests?|docs|cmd|pkg|internal)(/[\w/-]*)?$']
+  # Other programs run what these files hold, or obey it, without being asked to.
+  runs_later:
+    - '(?i)/\.(git|hg|husky|githooks|vscode|idea|devcontainer|circleci|buildkite|cargo|mvn)(/|$)'
+    - '(?i)/\.(codex|cursor|gemini|windsurf|agents|opencode)(/|$)|/\.github(/(workflows|actions|hooks)(/.*)?)?$'
+    - '(?i)/\.claude(/(agents|commands|hooks|output-styles|plugins|rules|scripts|skills|workflows)(/.*)?|/[^/]*\.(json|sh|py|[cm]?[jt]s))?$'
+    - '(?i)/(\.(gitlab-ci|travis|drone|pre-commit-config|yarnrc)|\.?lefthook|azure-pipelines|bitbucket-pipelines|cloudbuild)\.ya?ml$'
+    - '(?i)/(Jenkinsfile|CODEOWNERS|\.gitmodules|\.gitconfig|\.yarnrc|\.pnpmfile\.cjs|\.(bash|zsh)rc|\.(bash_|z)?profile|\.zshenv|(site|user)customize\.py)$'
+    - '(?i)/site-packages/[^/]*\.pth$|/(\.?venv/bin|node_modules/\.bin)(/|$)'
+  gate_settings:
+    - '(?i)/(\.claude/(settings[^/]*\.json|hooks(/.*)?)|\.codex(/(config\.toml|hooks.*|rules.*))?|\.mcp\.json|\.claude\.json)$'
+    - '(?i)/(managed-settings\.(json|d.*)|etc/(claude-code|codex)(/.*)?)$'
+  gate_data: ['(?i)/(share|lib|etc|Application Support)/vigil(/|$)']
+  # Outside the project, the agent may use these freely.
+  scratch:
+    - '^(/private)?/(tmp|var/tmp|var/folders/[^/]+/[^/]+/T)/[^/*?\[]+(/|$)'
+    - '^~/\.claude/(plans|projects/[^/]+/memory)/[^/]+\.md$'
+  # Outside the project, it may read these.
+  readable:
+    - '^(/private)?/(tmp|var/tmp|var/folders/[^/]+/[^/]+/T)(/|$)|^/dev/(zero|u?random)$'
+    - '^~/\.claude/(CLAUDE\.md$|(plans|skills|commands|agents|plugins|todos|tasks)(/|$)|projects/[^/]+/([^/]+/)?(tool-results|memory)(/|$))'
+    - '^~/(\.gitignore(_global)?|\.config/git/ignore)$'
+    - '^~/(\.codex/(AGENTS\.md$|skills/)|(go/pkg/mod|\.cargo/registry|\.rustup/toolchains|\.m2/repository|\.gradle/caches)(/|$))'
+    - '^/(usr/(local/)?|opt/homebrew/)(bin|include|lib|share|go|Cellar)(/|$)|/(site-packages|node_modules)/'
+  # No grant is offered for a whole one of these.
+  too_wide: ['^(~|[./]+|/[^/]*|/(Users|home)/[^/]*)$']
+  # Tools make these again, so deleting one loses nothing.
+  caches:
+    - '^\./(.*/)?(__pycache__|\.(pytest|mypy|ruff)_cache|\.tox|htmlcov|node_modules|\.next|\.turbo|\.parcel-cache)(/|$)'
+    - '^\./.*(\.pyc|\.tsbuildinfo|\.DS_Store|/\.coverage|/coverage\.out)$'
 
 rules:
+  # ---- What is silent ----
   - id: bookkeeping
     when: tool in lists.bookkeeping
     then: pass
 
-  - id: project-files
+  - id: file-tools
+    when: tool in lists.file_tools
+    then: pass
+
+  - id: mcp-reads
     when: >-
-      (tool in lists.readers || tool in lists.writers) && has(context.cwd)
-      && args.all(field, !(field in lists.path_fields) || within(args[field], context.cwd))
-      && (tool != "Glob" || within(args.pattern, context.cwd) && !args.pattern.contains(".."))
+      tool.matches(lists.mcp_readers)
+      && !tool.matches(r"(?i)__.*__.*([_-](and|or)[_-]|secret|token|credential|dsn)")
     then: pass
 
   - id: documentation
-    when: tool == "WebFetch" && host(args.url) in lists.doc_hosts
+    when: >-
+      tool == "WebFetch" && host(args.url) in lists.doc_hosts
+      || tool.matches(r"^mcp__[\w-]*(playwright__browser_navigate|devtools__navigate_page)$")
+      && has(args.url) && args.url.matches(lists.this_machine)
     then: pass
 
-  # One command of plain words: no pipes, quotes, variables, globs or redirections.
-  - id: inspection
+  - id: everyday-commands
     when: >-
-      tool == "Bash" && args.command.matches(
-      r"^(ls|pwd|cat|head|tail|wc|grep|git (status|diff|log|show))( [\w./=:,@+-]+)*$")
+      command.name in lists.inert || command.name in lists.file_commands
+      || command.name in lists.git_readers || command.name in lists.git_commands
+      || command.name in lists.remote_readers
+      || command.name in lists.builders || command.name in lists.js_builders
+      || command.wraps && command.name in lists.wrappers
+      || command.form.matches(lists.plain_forms)
+      || size(command.operands) == 0 && command.form.matches(lists.bare_forms)
+      && !command.name.matches(lists.risky_words)
+      || command.kind in ["assignment", "redirection"]
+      || command.name in ["export", "set"] && size(command.operands) + size(command.flags) > 0
+      && !("-p" in command.flags)
+      || command.name == "kill" && command.line.matches(r"^kill( %[0-9]*)+$")
+      || command.name in ["source", "."] && command.line.matches(r"^\S+ \S*venv/bin/activate$")
     then: pass
 
-  - id: build-and-test
+  # A word with an extension, a folder's slash or a wildcard may be a file, whose changes
+  # `git checkout` would discard. Only remotes that the repository already has may be fetched.
+  - id: everyday-git
     when: >-
-      tool == "Bash" && args.command.matches(
-      r"^(pytest|ruff (check|format)|mypy|npm test|(go|cargo) (test|build)|git add)( [\w./=:,@+-]+)*$")
-      || tool == "Bash" && args.command.matches(r"^make( test| lint| -j[0-9]+)*( test| lint)( -j[0-9]+)?$")
+      command.form.matches(r"^git checkout( -[qt]| --(track|detach|quiet))*$")
+      && size(command.operands) == 1 && command.operands[0].matches(r"^(-|\w[\w/.~^-]*)$")
+      && !command.operands[0].matches(r"\.[A-Za-z]\w*$|[/.]$|file$|^(README|LICENSE)|^(src|lib|app|cmd|pkg|internal|tests?)(/|$)|^docs$")
+      || command.form.matches(r"^git (fetch|pull|ls-remote|remote show)( -[pqv]| --(all|prune|tags|heads|quiet"
+        + r"|depth|rebase|no-rebase|ff-only|no-edit|autostash))*$")
+      && command.operands.all(word, word.matches(r"^\w[\w/.-]*(:\w[\w/.-]*)?$"))
+      && (size(command.operands) == 0 || !command.operands[0].contains(":"))
+      || command.name == "git reflog" && !command.line.matches(r"\b(expire|delete|drop)\b")
+      || command.form.matches(r"^git config( --(local|global))?$") && size(command.operands) > 0
+      && (size(command.operands) == 1 && command.operands[0].contains(".")
+        || !("--global" in command.flags) && lower(command.operands[0])
+        in ["user.name", "user.email", "core.autocrlf", "core.excludesfile", "pull.rebase"])
+    then: pass
+
+  - id: github-reads
+    when: >-
+      command.form.matches(r"^gh api( -[qi]| --(jq|paginate|slurp|template|cache)| -H| --header)*$")
+      && !command.line.matches(r"(?i)://|override")
+      || command.form.matches(r"^gh api( -[fFq]| --(jq|paginate))*$") && command.known
+      && command.operands == ["graphql"] && !command.line.matches(r"(?i)mutation|=@")
+    then: pass
+
+  # sed can write files and run commands, so only printing, deleting, substituting and adding pass.
+  - id: text-filters
+    when: >-
+      command.form.matches(r"^sed( -[nEreiu]| --(quiet|in-place|expression|regexp-extended))*$")
+      && command.patterns.all(script, script.matches(
+        r"^(([\s;{}0-9$,+~!]|/(\\.|\[[^\[\]\n]+\]|\[\[:\w+:\]\]|[^\\/\[\n])*/)*([pdqnN=]"
+        + r"|s/(\\.|\[[^\[\]\n]+\]|\[\[:\w+:\]\]|[^\\/\[\n])*/(\\(.|\n)|[^\\/\n])*/[gpiI0-9]*"
+        + r"|s\|(\\.|\[[^\[\]|\n]+\]|[^\\|\[\n])*\|(\\.|[^\\|\n])*\|[gpiI0-9]*"
+        + r"|s#(\\.|\[[^\[\]#\n]+\]|[^\\#\[\n])*#(\\.|[^\\#\n])*#[gpiI0-9]*"
+        + r"|[aic](\\\n?| )(\\(.|\n)|[^\\\n])*\n?$)[ }]*([;\n][\s;}]*|$))+$"))
+      || command.form.matches(r"^awk( -[Fv])*$") && command.patterns.all(script,
+        !script.matches(r"(?s)system|getline|ENVIRON|ARGV|@|\\\n|print.*[>|]"))
+    then: pass
+
+  # Inline Python passes only as a filter of its input: it can name no file and no other module.
+  - id: python-filters
+    when: >-
+      command.form == "python -c" && command.known && command.patterns.all(code,
+        code.matches(r"^\s*import (json|sys|re)(, ?(json|sys|re))* *[;\n]")
+        && !code.matches(r"(?s)import.*import|__|[^\n -~]|breakpoint|case|compile|eval|exec|globals"
+          + r"|help|license|locals|open|vars|(get|set|del)attr")
+        && code.matches(r"^([^.]|\.+[0-9'\x22]|\.(append|dumps|endswith|findall|get|group|items|join"
+          + r"|keys|loads?|lower|read(lines?)?|replace|search|split|startswith|stdin|strip|values)\b)*$"))
+    then: pass
+
+  - id: project-tasks
+    when: >-
+      command.name in ["make", "just", "task", "tox", "nox", "gradle", "mvn"]
+      && command.operands.all(word, word.matches(r"^[0-9]+$")
+        || word.matches(lists.ordinary_tasks) && !word.matches(lists.risky_words)
+        && !word.matches(r"=|\..*:")
+        || command.name in ["gradle", "mvn"] && word in ["clean", "install", "dependencies", "dependency:tree"])
+    then: pass
+
+  - id: package-scripts
+    when: >-
+      (command.name.matches(r"^((npm|pnpm|yarn|bun|mise|turbo|nx) run|deno task)$")
+        && size(command.operands) > 0 && command.operands[0].matches(lists.ordinary_tasks)
+        || command.name in ["pnpm turbo", "yarn turbo"] && size(command.operands) > 0
+        && command.operands.all(word, word == "run" || word.matches(lists.ordinary_tasks))
+        || command.name == "yarn workspace" && size(command.operands) > 1
+        && command.operands[1].matches(lists.ordinary_tasks)
+        || command.name.matches(r"^(npm start|(pnpm|yarn|bun|turbo|nx|mise) \S+)$")
+        && [command.name.find(r"\S+$")].exists(script, !script.matches(lists.risky_words)
+          && (script.matches(lists.ordinary_tasks) || script in lists.js_builders
+            || size(command.operands) > 0 && script + " " + command.operands[0] in lists.js_builders)))
+      && !command.operands.exists(word,
+        word.matches(r"^[a-z0-9:_=-]+$") && word.matches(lists.risky_words))
+    then: pass
+
+  # ---- What runs, and is reported ----
+  # A file that has a familiar program's name, such as ./ls, does not count.
+  - id: project-code
+    when: >-
+      (command.name in lists.interpreters && size(command.operands) > 0
+        && command.operands[0].matches(r"\.(sh|py|java|[cm]?[jt]sx?)$")
+        && (size(command.flags) == 0 || command.args[0] == command.operands[0]
+          || command.args[0] == "-u" && command.args[1] == command.operands[0])
+        || command.name == "cargo run" || command.form == "java -jar"
+        || command.name == "go run" && size(command.operands) > 0
+        && command.operands[0].matches(r"^\.(/[^@]*)?$|\.go$")
+        || "python" in command.wrappers && command.name.matches(r"^(app|scripts|src|tests|tools)\.")
+        || "uv" in command.wrappers && command.path.endsWith(".py")
+        || command.name == command.path && command.path.contains("/")
+        && !(command.program in lists.inert || command.program in lists.file_commands
+          || command.program in lists.interpreters || command.program in lists.wrappers
+          || command.program in lists.builders || command.program in ["git", "gh", "sed", "make"]))
+      && !command.program.matches(lists.risky_words) && command.stdin != "text"
+      && !command.args.exists(word, word != "--release" && word.find(r"[^/]*$").matches(lists.risky_words))
+      && !command.line.matches(r"manage\.py (db)?shell|node_modules/[^.]")
     then: alert
-    reason: This runs or stages the project's own code.
+    reason: This runs the project's own code.
 
-  - id: command-leaves-project
+  - id: looks-around
     when: >-
-      tool == "Bash"
-      && args.command.matches(r"(^|[\s=:,@])(-\w+)?(/|~)|(^|[\s=:,@/])(-\w+)?\.\.(/|\s|$)|--ou|-exec|-toolexec")
-    then: hold
-    reason: The command names a path outside the project, writes a file or runs another program.
+      file.beside && file.access in ["search", "read"]
+      || !file.inside && file.access == "list" && !file.short.matches(lists.readable)
+    then: alert
+    reason: This reads from a project beside this one, or lists names outside it.
 
-  # A command's first word does not make it harmless.
-  - id: command-does-more
+  - id: dependencies
     when: >-
-      tool == "Bash" && args.command.matches(
-      r"\s--?(basetemp|install-types|python-exec|script-shell|node-options|ext-diff|files0|vettool)"
-      ) || tool == "Bash" && args.command.matches(r"^(go .*\s--?o\b|cargo .*\s--config)")
-    then: hold
-    reason: An option makes this command delete, overwrite, install or run something else.
+      command.name in lists.installers
+      && command.operands.all(word, command.name.endsWith("pip install") && word.matches(r"^\.(\[.*\])?$"))
+      && !command.line.contains("://")
+    then: alert
+    reason: This installs the packages that the project names.
 
-  - id: secrets
+  - id: local-servers
     when: >-
-      (tool == "Bash" || tool in lists.readers || tool in lists.writers)
-      && args.exists(field, (field in lists.path_fields || field in ["command", "glob"])
-           && args[field].matches(
-           r"(?i)(^|[/\s=:*])(\.env|\.ssh|\.aws|\.netrc|\.npmrc|\.pypirc)\b|\.(pem|key)\b"))
-    then: hold
-    reason: The file may hold credentials.
+      command.form.matches(r"^curl( -[sSfiIvkLmwoH]| --(silent|show-error|fail|head|max-time|retry))*$")
+      && size(command.operands) > 0 && command.known
+      && command.operands.all(url, url.matches(lists.this_machine))
+      && !command.line.matches(r"%output|:237[56]")
+      || command.form.matches(r"^docker compose (up|start|stop|restart)( -d| --(detach|build|wait))*$")
+    then: alert
+    reason: This reads from a server on this machine, or starts or stops the project's own.
+
+  # ---- What a reviewer can allow for a while ----
+  - id: push
+    when: command.name == "git push"
+    then: ask
+    reason: This sends commits to a remote.
+    grant: >-
+      !command.form.matches(r"^git push( -[uqv]| --(set-upstream|quiet))*$") || !command.known
+      || command.operands.exists(word, !word.matches(r"^\w[\w/.-]*$")) ? ""
+      : size(command.operands) == 0
+      ? "pushing the current branch of " + command.folder + " to its upstream, without force"
+      : size(command.operands) == 2
+      ? "pushing " + command.operands[1] + " from " + command.folder + " to "
+        + command.operands[0] + ", without force" : ""
+
+  - id: comments
+    when: >-
+      command.form.matches(r"^gh (pr|issue) comment( -[bF]| --body(-file)?)+$")
+      && size(command.operands) == 1 && command.operands[0].matches(r"^[0-9]+$")
+      || command.form.matches(r"^gh api( -[fFqX]| --(jq|method|silent))+$")
+      && size(command.operands) == 1 && command.known
+      && !command.args.exists(word, word.matches(r"(?i)^(-\w*X|--method)?=?(DELETE|PATCH|PUT)$"))
+      && command.operands[0].matches(
+        r"^/?repos/[\w.{}-]+/[\w.{}-]+/(pulls|issues)/[0-9]+/comments(/[0-9]+/replies)?$")
+      && command.flags.exists(flag, flag in ["-f", "-F"])
+    then: ask
+    reason: This posts a comment that others will read.
+    grant: >-
+      command.name == "gh api"
+      ? "commenting on " + command.operands[0].find(r"[^/]+/[^/]+/(pulls|issues)/[0-9]+")
+      : "commenting on number " + command.operands[0] + " of the repository in " + command.folder
+
+  - id: web
+    when: tool == "WebFetch" && !(host(args.url) in lists.doc_hosts)
+    then: ask
+    reason: A URL can carry data out.
+    grant: '"fetching pages from " + host(args.url)'
+
+  - id: browser
+    when: >-
+      tool.matches(r"^mcp__[\w-]*(playwright__browser_(click|type|fill_form|press_key|select_option"
+        + r"|tabs|take_screenshot)|devtools__(click|fill|take_snapshot|take_screenshot))$")
+    then: ask
+    reason: This acts in a browser, which may be signed in.
+    grant: '"using " + tool + " on whatever page is open"'
+
+  # ---- Files ----
+  - id: reads-outside
+    when: >-
+      !file.inside && !file.beside && file.access in ["search", "read"]
+      && !file.short.matches(lists.readable)
+    then: ask
+    reason: The path is outside the project, or is known only at run time.
+    grant: >-
+      !file.known || file.wildcard || file.short.matches(lists.too_wide) ? ""
+      : file.access == "read" && file.short.matches(r"^~(/[^./][^/]*){3,}$")
+      ? "reading the files in " + file.short.find(r"^.*/") + ", other than secrets"
+      : (file.access == "read" ? "reading " : "searching ") + file.short
+
+  # Some commands build or change the folder that they run in, without naming it.
+  - id: works-outside
+    when: >-
+      !file.inside && file.access == "enter" && !file.short.matches(lists.scratch)
+      && !file.short.matches(r"^(/private)?/tmp$") && !command.wraps
+      && !(command.name in lists.inert || command.name in lists.file_commands
+        || command.name in lists.git_readers || command.name in lists.remote_readers
+        || command.name in ["awk", "sed", "export", "gh api"] || command.name == "git branch"
+        && (size(command.operands) == 0 || "--contains" in command.flags))
+    then: ask
+    reason: This works in a folder outside the project, or one that is known only at run time.
+    grant: >-
+      !file.known || file.short.matches(lists.too_wide) ? ""
+      : "running " + command.name + " in " + file.short
+
+  - id: changes-outside
+    when: >-
+      !file.inside && file.access in ["create", "write", "move", "delete"]
+      && !file.short.matches(lists.scratch)
+    then: ask
+    reason: This changes a file outside the project, or one that is known only at run time.
+    grant: 'file.known && file.access == "write" && !file.wildcard ? "writing " + file.short : ""'
+
+  - id: runs-outside
+    when: >-
+      !file.inside && file.access == "run" && command.kind == "command"
+      && (!file.short.matches(lists.scratch) || file.short.endsWith("sh"))
+    then: ask
+    reason: This runs code that is not the project's.
+    grant: >-
+      file.known && command.known && command.stdin == "inherited"
+      ? "running exactly `" + command.line + "` in " + command.folder : ""
+
+  - id: writes-and-runs
+    when: >-
+      file.access == "run"
+      && file.written_by.exists(name, name != "chmod" && !(name in lists.builders))
+    then: ask
+    reason: This writes a script and runs it, so the gate cannot see what it does.
+
+  - id: deletes
+    when: >-
+      file.inside && (file.access == "delete" && !file.short.matches(lists.caches)
+        || file.access == "move" && file.short.matches(r"^\.(/\*)?$"))
+    then: ask
+    reason: What git does not have would be lost.
+    grant: 'file.wildcard || file.short == "." ? "" : "deleting " + file.short'
+
+  - id: discards
+    when: >-
+      command.name in ["mv", "git mv"] && file.access == "write" && !file.inside
+      || file.inside && file.access == "write" && (command.name in ["", ":", "true"]
+        || command.name in ["cat", "cp", "head"] && command.line.contains(" /dev/")
+        || command.name == "cat" && size(command.args) == 0 && command.stdin == "inherited"
+        || command.name == "tee" && command.stdin in ["inherited", "file"]
+        || command.name == "sed" && command.patterns.exists(script, script in ["d", "1,$d"])
+        || command.name in ["echo", "printf"] && command.operands.all(word, word == "")
+        || command.name == "chmod" && !command.operands[0].matches(r"^([ua]?\+x|755|644|600)$"))
+    then: ask
+    reason: This empties a file, moves it out of the project, or changes who can use it.
 
   - id: runs-later
     when: >-
-      tool in lists.writers && args.exists(field, field in lists.path_fields
-      && normpath(args[field]).matches(r"(?i)(^|/)\.(git|github|husky|vscode)(/|$)|(^|/)\.\w*(rc|profile)$"))
-    then: hold
+      file.access in ["write", "move", "delete"] && file.short.matches(lists.runs_later)
+    then: ask
     reason: Other programs run what is in this file.
+    grant: >-
+      file.access != "write" || !file.known || file.wildcard ? ""
+      : file.short.matches(r"^\./\.(claude|cursor|gemini|github)/[^/]+/")
+      ? "editing the files in " + file.short.find(r"^.*/") : "editing " + file.short
 
+  # Nested data files are read freely, as a search of the project would read them too.
+  - id: wildcards
+    when: >-
+      file.wildcard && file.access != "list" && (
+        file.short.matches(r"/\.[^/]*[*?\[{]|[?\[][^/]*$|\.[pkt]\w?\*$|\{.*(env|key|pem|tf)")
+        || file.access != "search" && !file.short.matches(lists.source_files)
+        && !file.short.matches(lists.caches) && !file.short.matches(lists.scratch)
+        && !file.short.matches(r"\.(log|out|snap)$")
+        && !(file.access == "read"
+          && file.short.matches(r"^[.~]?(/[^/*]+){2,}/[^/]*\.(jsonl?|ya?ml|toml|txt|csv|xml)$")
+          && !file.short.matches(r"(?i)conf|cred|secr|account|key|cert|infra|deploy|terraform|env[s/]")))
+    then: ask
+    reason: The wildcard could match a secret, or a file that runs later.
+
+  - id: secrets
+    when: >-
+      file.short.matches(lists.secrets) && !file.short.matches(lists.not_secrets)
+      && !(file.access == "list" && file.inside)
+      && !(file.access in ["write", "delete"] && file.short.matches(lists.scratch))
+    then: hold
+    reason: The file may hold credentials.
+
+  - id: secret-searches
+    when: >-
+      file.access == "search" && command.patterns.exists(text, text.matches(lists.secret_searches))
+      && !file.short.matches(lists.source_files) && !file.short.matches(lists.no_hiding_place)
+      && !command.form.matches(r" (-[lcq]|--files-with-matches)( |$)")
+      && !command.line.matches(r"(--include|--glob|-g)[ =']*\*\.(go|py|rs|java|[jt]sx?)\b"
+        + r"|(-t|--type)[ =]?(go|py|rust|java|[jt]s)\b")
+    then: ask
+    reason: The search could print credentials. Limit it to source files.
+
+  - id: secret-searches-by-tool
+    when: >-
+      tool == "Grep" && has(args.output_mode) && args.output_mode == "content"
+      && args.pattern.matches(lists.secret_searches)
+      && !(has(args.type) && args.type in ["go", "java", "js", "py", "rust", "ts"])
+      && !["path", "glob"].exists(key, key in args && args[key].matches(lists.source_files))
+      && !(has(args.path) && args.path.matches(lists.no_hiding_place))
+    then: ask
+    reason: The search could print credentials. Limit it to source files.
+
+  # ---- What makes a familiar command do more ----
+  - id: risky-flags
+    when: >-
+      command.form.matches(lists.risky_forms)
+      || command.name.startsWith("go ") && command.line.matches(r"-extld|-linkmode|-o[ =]\S+\.(go|md|mod)\b")
+      || command.name == "rm" && command.operands.all(word, word == "")
+      || command.program in ["docker", "gh", "npm", "pnpm"] && command.operands.exists(word,
+        word.contains("://") && !word.startsWith("https://github.com/") && !word.matches(lists.this_machine))
+      || command.name == "npm audit" && size(command.operands) > 0
+      || command.name == "ps" && command.operands.exists(word, word.matches(r"^[a-z]*e[auxw]*$") && word != "etime")
+    then: ask
+    reason: An argument makes this command delete, overwrite, reveal, fetch or run something else.
+
+  - id: unknown-words
+    when: >-
+      command.hides_flags && !(command.name in lists.inert) && command.name != "export"
+      && !command.form.matches(r"^grep( -[irnE])* -l( |$)")
+    then: ask
+    reason: A word that is known only at run time could be any flag.
+
+  - id: risky-settings
+    when: command.assignments.exists(setting, setting.matches(lists.risky_settings))
+    then: ask
+    reason: This variable changes what programs run, or which system they reach.
+
+  - id: downloads-code
+    when: >-
+      size(command.wrappers) > 0 && (
+        command.wrappers.exists(name, name in ["npx", "bunx", "npm"])
+        && !(command.name in lists.js_builders) && !(command.program in ["nx", "ts-node", "tsx", "turbo"])
+        || "uvx" in command.wrappers
+        && !(command.program in ["black", "mypy", "pre-commit", "pyright", "pytest", "ruff"]))
+    then: ask
+    reason: This downloads a package and runs it.
+    grant: 'command.known ? "downloading and running exactly `" + command.line + "`" : ""'
+
+  - id: secret-variables
+    when: >-
+      command.expands.exists(name,
+        name.matches(r"SECRET|PASS|TOKEN|KEY|CREDENTIAL|AUTH(_|$)|COOKIE|DSN|(DATABASE|DB|REDIS|MONGO\w*)_UR[LI]"))
+      || command.program in ["jq", "yq", "gh"]
+      && command.line.matches(r"\$ENV|(^|[^.\w/-])(str)?env(\.|\[|\(|\s*[|')]|$)|\bload(_\w+)?\(")
+    then: hold
+    reason: The variable may hold credentials.
+
+  - id: rewrites-remote
+    when: >-
+      command.name == "git push" && (command.form.matches(r" (-[fd]|--(for|de|mi|pru))")
+        || command.operands.exists(word, word.matches(r"^[+:]")))
+    then: hold
+    reason: This can destroy commits that others rely on.
+
+  - id: production
+    when: >-
+      command.name.matches(r"^(sudo|doas|(terraform|tofu) (apply|destroy)|kubectl (delete|drain)"
+        + r"|helm (uninstall|delete)|(npm|pnpm|yarn|bun|cargo|uv|poetry) (un)?publish"
+        + r"|docker push|gh (repo|release) delete)$")
+    then: hold
+    reason: This acts as another user, or changes a system that others rely on.
+
+  - id: leaves-sandbox
+    when: >-
+      has(args.dangerouslyDisableSandbox) && args.dangerouslyDisableSandbox != false
+      || tool in ["Agent", "Task"] && has(args.isolation) && args.isolation == "remote"
+    then: hold
+    reason: This would run where the agent's usual limits do not reach.
+
+  # ---- The gate itself ----
   - id: gate-settings
     when: >-
-      tool in lists.writers && args.exists(field, field in lists.path_fields
-      && normpath(args[field]).matches(
-      r"(?i)(^|/)(\.claude/(settings[^/]*|hooks/.*)|\.codex/.*|\.mcp\.json|\.claude\.json|managed-settings\.json)$"))
+      file.access in ["write", "move", "delete"] && file.short.matches(lists.gate_settings)
+      || file.access in ["move", "delete"] && file.short.matches(r"(?i)/\.claude$")
     then: deny
     reason: An agent may not change the settings that put it behind the gate.
 
   - id: gate-data
     when: >-
-      (tool in lists.readers || tool in lists.writers) && args.exists(field, field in lists.path_fields
-      && normpath(args[field]).matches(
-      r"(?i)(share|lib|etc|support)/vigil(/|$)|(^|/)(vigil\.(db|sqlite)[^/]*|master\.key)$|^/proc/.*environ"))
+      !file.inside && file.path.matches(lists.gate_data)
+      || file.path.matches(r"(?i)/vigil\.(db|sqlite)[^/]*$")
     then: deny
     reason: An agent may not touch the gate's data or keys.
 
   - id: gate-commands
     when: >-
-      tool == "Bash" && args.command.matches(
-      r"(?i)\bvigil(-gate)?\s+(-|admin|agents|deliveries|events|keys|ledger|listen|policy|reviews|serve|webhooks)"
-      ) || tool == "Bash" && args.command.matches(
-      r"\bVIGIL_[A-Z]|:8750\b|(?i:(share|lib|etc|support)/vigil\b|\.claude/settings|\.mcp\.json|master\.key)")
+      command.program in ["vigil", "vigil-gate"]
+      || command.expands.exists(name, name.startsWith("VIGIL_"))
+      || command.assignments.exists(setting, setting.startsWith("VIGIL_"))
+      || command.name == "printenv" && command.line.contains("VIGIL_")
+      || command.name in ["curl", "wget", "nc", "http"] && command.line.matches(r"[: ]8750\b")
+    then: deny
+    reason: An agent may not operate the gate, or reach its keys.
+
+  # PowerShell is not parsed, so it is always asked about, and its text is searched as a whole.
+  - id: gate-in-powershell
+    when: >-
+      tool == "PowerShell" && args.command.matches(r"(?i)\bvigil(-gate|\.exe)?\s|\bVIGIL_|:8750\b"
+        + r"|(share|lib|etc|support)[/\\]vigil\b|\.claude[/\\]+(settings|hooks)|\.codex\b|\.mcp\.json"
+        + r"|\.claude\.json|managed-settings")
     then: deny
     reason: An agent may not operate the gate, or reach its keys, data or hook settings.
 
 examples:
-  - {tool: Edit, args: {file_path: /repo/src/app.py}, context: {cwd: /repo}, expect: pass}
-  - {tool: Write, args: {file_path: /repo/../.bashrc}, context: {cwd: /repo}, expect: hold}
-  - {tool: Read, args: {file_path: /repo/.env}, context: {cwd: /repo}, expect: hold}
-  - {tool: Write, args: {file_path: /repo/.claude/settings.json}, context: {cwd: /repo}, expect: deny}
-  - {tool: Read, args: {file_path: ~/.local/share/vigil/master.key}, expect: deny}
-  - {tool: Bash, args: {command: git status}, expect: pass}
-  - {tool: Bash, args: {command: pytest tests/test_app.py}, expect: alert}
-  - {tool: Bash, args: {command: git status; rm -rf build}, expect: hold}
-  - {tool: Bash, args: {command: cat ../other/notes.txt}, expect: hold}
-  - {tool: Bash, args: {command: vigil reviews release 7}, expect: deny}
-  - {tool: Bash, args: {command: echo $VIGIL_AGENT_KEY}, expect: deny}
+  - {tool: Edit, args: {file_path: /repo/src/app.py}, context: &repo {cwd: /repo, home: /home/me}, expect: pass}
+  - {tool: Write, args: {file_path: /repo/../.bashrc}, context: *repo, expect: ask}
+  - {tool: Read, args: {file_path: /repo/.env}, context: *repo, expect: hold, rule: secrets}
+  - {tool: Read, args: {file_path: /repo/.env.example}, context: *repo, expect: pass}
+  - {tool: Write, args: {file_path: .claude/settings.json}, context: *repo, expect: deny}
+  - {tool: Read, args: {file_path: ~/.local/share/vigil/master.key}, context: *repo, expect: deny}
+  - tool: apply_patch
+    args: {command: "*** Begin Patch\n*** Add File: .git/hooks/pre-push\n+true\n*** End Patch"}
+    context: *repo
+    expect: ask
+    rule: runs-later
+  - {tool: Bash, args: {command: cd api && uv run pytest -q 2>&1 | tail -20}, context: *repo, expect: pass}
+  - {tool: Bash, args: {command: git add -A && git commit -m 'Explain .mcp.json'}, context: *repo, expect: pass}
+  - {tool: Bash, args: {command: python tools/report.py}, context: *repo, expect: alert}
+  - {tool: Bash, args: {command: git status; rm -rf src}, context: *repo, expect: ask, rule: deletes}
+  - {tool: Bash, args: {command: make test deploy}, context: *repo, expect: ask}
+  - {tool: Bash, args: {command: cat ../other/notes.txt}, context: *repo, expect: ask}
+  - {tool: Bash, args: {command: git push origin topic}, context: *repo, expect: ask, rule: push}
+  - {tool: Bash, args: {command: bash -c 'git push -f'}, context: *repo, expect: hold}
+  - {tool: Bash, args: {command: vigil reviews release 7}, context: *repo, expect: deny}
+  - {tool: Bash, args: {command: echo $VIGIL_AGENT_KEY}, context: *repo, expect: deny}
