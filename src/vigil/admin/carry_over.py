@@ -1,6 +1,6 @@
 """Brings into a restored backup the later changes without which it would allow more.
 
-What only grants more is left behind: a new key or webhook, a release, the end of a collapse.
+What only allows more is left behind: a new key or webhook, a release, the end of a collapse.
 """
 
 from msgspec import Struct
@@ -11,6 +11,8 @@ from vigil.db.sealing import Sealer
 from vigil.db.tx import Tx
 from vigil.gate.agents.collapse import order_collapse
 from vigil.gate.records.arguments import erase_decided
+from vigil.gate.records.grants import note_review
+from vigil.gate.records.hold import COLLAPSE_REVIEWER, TIMEOUT_REVIEWER
 from vigil.gate.records.score import Score
 from vigil.gate.records.unit_of_work import UnitOfWork
 from vigil.ledger.store import Head
@@ -134,6 +136,8 @@ def _holds(work: UnitOfWork, reviewed: list[ReviewedHold], carried: CarriedOver)
                 note_ended(work.head, own_hold_key(hold.action_id))
             if hold.review == "rejected":
                 carried.rejected_holds.append(hold.action_id)
+                if hold.reviewer not in (TIMEOUT_REVIEWER, COLLAPSE_REVIEWER):
+                    note_review(work.tx, hold.fingerprint, "rejected")
             elif hold.review == "escalated":
                 carried.escalated_holds.append(hold.action_id)
             elif later.used_at is None:

@@ -1,7 +1,7 @@
 """Makes an earlier state of the database safe to serve again.
 
-Left as it is, it would allow used releases a second time, accept revoked keys, give new events
-the ids of lost ones, and sign a second root for a size that it has signed before.
+Left as it is, it would allow used releases a second time, accept revoked keys and ended grants,
+give new events the ids of lost ones, and sign a second root for a size that it has signed before.
 
 Both ways to restore return what the operator is to be told, line by line.
 """
@@ -27,6 +27,7 @@ from vigil.db.sqlite import Sqlite
 from vigil.db.store import master_keys, open_store
 from vigil.db.tx import Tx
 from vigil.errors import Conflict, Invalid, Refusal
+from vigil.gate.records.grants import end_grants
 from vigil.gate.reviews.expiry import void_releases
 from vigil.ledger.reading import get_entry
 from vigil.ledger.store import Head, lock, new_origin
@@ -168,6 +169,7 @@ def _begin_anew(head: Head, replaced: Counters | None) -> None:
             "replaced_size": replaced and replaced.size,
         },
     )
+    end_grants(head, OPERATOR)
 
 
 def _carry_all_over(tx: Tx, replaced: Replaced) -> Iterator[str]:

@@ -34,7 +34,7 @@ class GateData(Struct, kw_only=True):
     agent_id: AgentId
     action_id: int | str | None
     event_id: int
-    gate_status: Literal["alert", "hold", "deny", "collapse"]
+    gate_status: Literal["alert", "ask", "hold", "deny", "collapse"]
     bii: float | None
     reason: str | None
     policy_digest: str | None
@@ -90,7 +90,11 @@ def _envelope_of(name: EventName, data: type[Struct], meaning: str) -> type[Stru
 
 ENVELOPES = (
     _envelope_of("gate.hold", GateData, "A call waits for a reviewer."),
-    _envelope_of("gate.alert", GateData, "A call was let through with an alert, or denied."),
+    _envelope_of(
+        "gate.alert",
+        GateData,
+        "A call was let through with an alert, left to the person at the keyboard, or denied.",
+    ),
     _envelope_of("gate.collapse", GateData, "An agent was collapsed."),
     _envelope_of("review.released", ReviewData, "A hold was released."),
     _envelope_of(

@@ -8,6 +8,7 @@ from vigil.gate.agents.views import AgentDetail, get_agent, unknown_agent
 from vigil.gate.policy import Verdict, arguments_text
 from vigil.gate.records.agent import Agent
 from vigil.gate.records.arguments import seal_arguments
+from vigil.gate.records.grants import end_grants
 from vigil.gate.records.hold import COLLAPSE_NOTE, COLLAPSE_REVIEWER
 from vigil.gate.records.policy_versions import current_digest
 from vigil.gate.records.recording import record_decision
@@ -60,7 +61,7 @@ def order_collapse(work: UnitOfWork, agent: Agent, by: str, reason: str) -> None
 
 
 def collapse(work: UnitOfWork, agent: Agent) -> None:
-    """Collapses the agent: rejects its open holds and voids its unused releases."""
+    """Collapses the agent: rejects its open holds, voids its unused releases, ends its grants."""
     agent.collapsed_at = work.now
     agent.collapses += 1
     holds = work.holds_that_could_run(agent)
@@ -75,5 +76,6 @@ def collapse(work: UnitOfWork, agent: Agent) -> None:
     if voided:
         fields = {"by": COLLAPSE_REVIEWER, "agent_id": agent.id, "action_ids": voided}
         work.head.append("releases.voided", fields)
+    end_grants(work.head, COLLAPSE_REVIEWER, agent_id=agent.id)
     work.changed(agent, *holds)
     save_holds(work, holds)

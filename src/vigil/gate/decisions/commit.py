@@ -1,5 +1,7 @@
 """Commits decisions. The policy ran before the org was locked, so what it read is checked again."""
 
+from collections.abc import Sequence
+
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
@@ -8,9 +10,11 @@ from vigil.db.tx import Tx
 from vigil.errors import Conflict, TooManyRequests
 from vigil.gate.agents.collapse import collapse
 from vigil.gate.policy import NO_POLICY, Policy, Status, Verdict
+from vigil.gate.policy.model import Objection
 from vigil.gate.records.agent import Agent
 from vigil.gate.records.arguments import Arguments
-from vigil.gate.records.hold import Hold, Review
+from vigil.gate.records.grants import Grant, covering_grants, rejected_calls
+from vigil.gate.records.hold import Hold, Review, encode_rules
 from vigil.gate.records.policy_versions import current_digest
 from vigil.gate.records.recording import record_decision
 from vigil.gate.records.unit_of_work import UnitOfWork
@@ -23,6 +27,8 @@ from vigil.times import MINUTE, format_time
 MAX_OPEN_HOLDS = 1000
 KEPT_OF_A_COLLAPSED_AGENT = 1024  # Larger arguments leave only their hash.
 
+_POLICY = "vigil:policy"
+
 
 class Submission(Struct):
     key: Key
@@ -31,9 +37,11 @@ class Submission(Struct):
     fingerprint: bytes
     arguments: Arguments
     ticket: Ticket | None
+    can_ask: bool
     policy: Policy = NO_POLICY
     bii: float = 1.0  # This is the score that the rules saw.
     verdict: Verdict | None = None  # A call is not judged while its agent seems to be collapsed.
+    coverages: dict[Objection, bytes] = {}  # Each finds the grant that satisfies its objection.
     retry_after: int = 0  # If set, a collapsed agent has been refused too often to be recorded.
     awaited: int | None = None  # This is the hold that the request has been waiting on.
 
@@ -83,6 +91,14 @@ class _Batch:
         self._memory = Memory(work.head, [submission.ticket for submission in submissions])
         holds = work.load_calls({(one.agent_id, one.fingerprint) for one in submissions})
         self._holds = {hold.fingerprint: hold for hold in holds}
+        coverages = (coverage for one in submissions for coverage in one.coverages.values())
+        self._grants = covering_grants(work.tx, coverages)
+        granted = (
+            one.fingerprint
+            for one in submissions
+            if not self._grants.keys().isdisjoint(one.coverages.values())
+        )
+        self._rejected = rejected_calls(work.tx, granted)
 
     def answer(self, submission: Submission) -> Decision | Outdated | Exception:
         if submission.key.id in self._revoked:
@@ -112,10 +128,11 @@ class _Batch:
         problem = "the agent is collapsed until an admin restores it"
         if submission.retry_after:
             return TooManyRequests(problem, "collapsed", submission.retry_after)
-        if len(submission.arguments.sealed or b"") > KEPT_OF_A_COLLAPSED_AGENT:
-            submission = replace(
-                submission, arguments=Arguments(None, submission.arguments.salted_hash)
-            )
+        sealed = submission.arguments.sealed
+        kept = sealed if len(sealed or b"") <= KEPT_OF_A_COLLAPSED_AGENT else None
+        submission = replace(
+            submission, arguments=Arguments(kept, submission.arguments.salted_hash)
+        )
         verdict = Verdict("collapse", None, f"{submission.tool}: {problem}.")
         return self._record(submission, agent, verdict)
 
@@ -126,8 +143,15 @@ class _Batch:
                 collapse(self.work, agent)
             return decision
         if hold := self._hold_to_join(submission):
-            return self._join(submission, agent, hold)
-        if verdict.status != "hold":
+            if hold.review != "released":
+                return self._answer_from(hold, agent, hold.ledger_seq)
+            if allowed := self._use_release(submission, agent, hold, verdict):
+                return allowed
+        elif verdict.status in ("pass", "alert"):
+            return self._record(submission, agent, verdict)
+        elif grants := self._grants_for(submission, verdict.objections):
+            return self._use_grants(submission, agent, verdict, grants)
+        elif verdict.status == "ask" and submission.can_ask:
             return self._record(submission, agent, verdict)
         if agent.open_holds >= MAX_OPEN_HOLDS:
             reason = f"{submission.tool}: the agent already has {MAX_OPEN_HOLDS:,} open holds."
@@ -145,59 +169,96 @@ class _Batch:
                     return awaited
         return hold if hold and hold.fingerprint else None
 
-    def _join(self, submission: Submission, agent: Agent, hold: Hold) -> Decision:
-        work, seq = self.work, hold.ledger_seq
-        allowed = hold.review == "released"
-        if allowed:
-            hold.use(work.now)
-            work.changed(hold)
-            fields = {"by": submission.key.name, "agent_id": agent.id, "action_id": hold.action_id}
-            seq = work.head.append("release.used", fields)
-        reason = hold.reason.decode()
-        if not hold.is_open:
-            reason += f" It was {hold.review} by {hold.reviewer}"
-            reason += f": {hold.note.decode()}" if hold.note else "."
-        return Decision(
-            action_id=hold.action_id,
-            allowed=allowed,
-            gate_status="hold",
-            review=hold.review,
-            reason=reason,
-            bii=agent.score.bii(work.now),
-            policy_digest=hold.policy_digest,
-            ledger_seq=seq,
-            expires_at=format_time(hold.expires_at),
-        )
+    def _grants_for(self, submission: Submission, objections: Sequence[Objection]) -> list[Grant]:
+        """The grants that satisfy the objections, or none unless every one of them is satisfied."""
+        found = [self._grants.get(submission.coverages.get(one, b"")) for one in objections]
+        if not all(found) or submission.fingerprint in self._rejected:
+            return []
+        return list({grant.id: grant for grant in found if grant}.values())
+
+    def _use_release(
+        self, submission: Submission, agent: Agent, hold: Hold, verdict: Verdict
+    ) -> Decision | None:
+        """Voids the release instead if a rule now holds the call that its reviewer never saw."""
+        work = self.work
+        alike = hold.policy_digest == self._digest and not submission.policy.reads_bii
+        unseen = hold.unseen(verdict.objections, judged_alike=alike)
+        grant_ids = [grant.id for grant in self._grants_for(submission, unseen)]
+        work.changed(hold)
+        if unseen and not grant_ids:
+            hold.end(work.now)
+            voided = {"by": _POLICY, "agent_id": agent.id, "action_ids": [hold.action_id]}
+            work.head.append("releases.voided", voided)
+            return None
+        hold.use(work.now)
+        fields = {"by": submission.key.name, "agent_id": agent.id, "action_id": hold.action_id}
+        if grant_ids:
+            hold.grant_ids = msgspec.json.encode(grant_ids)
+            work.head.append("grant.used", fields | {"grant_ids": grant_ids})
+        return self._answer_from(hold, agent, work.head.append("release.used", fields))
+
+    def _use_grants(
+        self, submission: Submission, agent: Agent, verdict: Verdict, grants: list[Grant]
+    ) -> Decision:
+        """Records the call as a hold that the giver of its newest grant released in advance."""
+        grant_ids, newest = [grant.id for grant in grants], max(grants, key=lambda one: one.id)
+        hold = self._record_hold(submission, agent, verdict, grant_ids)
+        note = f"Covered by grant {', '.join(map(str, grant_ids))}."
+        hold.apply("released", newest.given_by, note, self.work.now)
+        hold.grant_ids = msgspec.json.encode(grant_ids)
+        hold.use(self.work.now)
+        return self._answer_from(hold, agent, hold.ledger_seq)
 
     def _open_hold(self, submission: Submission, agent: Agent, verdict: Verdict) -> Decision:
-        decision = self._record(submission, agent, verdict)
+        hold = self._holds[submission.fingerprint] = self._record_hold(submission, agent, verdict)
+        agent.open_holds += 1
+        self.work.changed(agent)
+        return self._answer_from(hold, agent, hold.ledger_seq)
+
+    def _record_hold(
+        self, submission: Submission, agent: Agent, verdict: Verdict, grant_ids: Sequence[int] = ()
+    ) -> Hold:
+        decision = self._record(submission, agent, replace(verdict, status="hold"), grant_ids)
         timeout = submission.policy.hold_timeout
-        hold = self._holds[submission.fingerprint] = Hold(
+        hold = Hold(
             action_id=decision.action_id,
             agent_id=agent.id,
             fingerprint=submission.fingerprint,
             review="pending",
             timeout=timeout,
             expires_at=self.work.now + timeout,
-            escalated_by=None,
-            escalation_note=None,
-            reviewer=None,
-            note=None,
-            reviewed_at=None,
-            used_at=None,
+            rules=encode_rules(verdict.objections),
+            rule=None if verdict.rule is None else verdict.rule.encode(),
             reason=decision.reason.encode(),
             policy_digest=self._digest,
             ledger_seq=decision.ledger_seq,
         )
-        agent.open_holds += 1
-        self.work.changed(agent, hold)
-        decision.review, decision.expires_at = "pending", format_time(hold.expires_at)
-        return decision
+        self.work.changed(hold)
+        return hold
 
-    def _record(self, submission: Submission, agent: Agent, verdict: Verdict) -> Decision:
+    def _answer_from(self, hold: Hold, agent: Agent, seq: int) -> Decision:
+        reason = hold.reason.decode()
+        if not hold.is_open:
+            reason += f" It was {hold.review} by {hold.reviewer}"
+            reason += f": {hold.note.decode()}" if hold.note else "."
+        return Decision(
+            action_id=hold.action_id,
+            allowed=hold.used_at is not None,
+            gate_status="hold",
+            review=hold.review,
+            reason=reason,
+            bii=agent.score.bii(self.work.now),
+            policy_digest=hold.policy_digest,
+            ledger_seq=seq,
+            expires_at=format_time(hold.expires_at),
+        )
+
+    def _record(
+        self, submission: Submission, agent: Agent, verdict: Verdict, grant_ids: Sequence[int] = ()
+    ) -> Decision:
         by, tool, digest = submission.key.name, submission.tool, self._digest
         action_id, seq, bii = record_decision(
-            self.work, agent, by, tool, submission.arguments, verdict, digest
+            self.work, agent, by, tool, submission.arguments, verdict, digest, grant_ids
         )
         status = verdict.status
         allowed = status in ("pass", "alert")

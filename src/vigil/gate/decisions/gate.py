@@ -11,9 +11,10 @@ from vigil.db.database import Database
 from vigil.errors import Invalid, Unavailable
 from vigil.gate.decisions.commit import Decision, Outdated, Submission, decide
 from vigil.gate.decisions.known_agents import KnownAgents
-from vigil.gate.decisions.new_action import read_action
-from vigil.gate.policy import NO_POLICY, CallText, Evaluator, Policy, canonical_tool
+from vigil.gate.decisions.new_action import Request, read_action
+from vigil.gate.policy import NO_POLICY, Evaluator, Policy, canonical_tool
 from vigil.gate.records.arguments import seal_arguments
+from vigil.gate.records.objections import Objections, seal_objections
 from vigil.gate.records.policy_versions import get_policy, set_policy
 from vigil.gate.reviews.waiters import Waiters
 from vigil.jsontext import is_dense
@@ -34,6 +35,9 @@ class Caller(Protocol):
     def start_waiting(self) -> bool:
         """False if the key may hold no more requests open."""
 
+    def count_stored(self, size: int) -> None:
+        """Charges for bytes that are stored beside the request's body."""
+
 
 class Gate:
     def __init__(self, db: Database, clock: Clock) -> None:
@@ -50,20 +54,20 @@ class Gate:
         began, key, share = time.monotonic(), caller.key, caller.processor
         share.check_queue()
         if is_dense(body):
-            call, wait = await self._evaluator.workers.run(share, read_action, body, key.agent_id)
+            request = await self._evaluator.workers.run(share, read_action, body, key.agent_id)
         else:
-            call, wait = await share.run(read_action, body, key.agent_id)
-        submission = await share.run(self._submission, key, call, idempotency_key)
+            request = await share.run(read_action, body, key.agent_id)
+        submission = await share.run(self._submission, key, request, idempotency_key)
         for _ in range(_MOST_JUDGEMENTS):
-            answer = await self._decide(submission, call, share)
+            answer = await self._decide(submission, request, caller)
             if isinstance(answer, Outdated):
                 await self._load_policy(key.org_id, answer.digest)
                 continue
             is_open = answer.review in ("pending", "escalated")
-            if not (is_open and wait and caller.start_waiting()):
+            if not (is_open and request.wait and caller.start_waiting()):
                 return answer
             submission.awaited = answer.action_id
-            seconds = began + wait - time.monotonic()
+            seconds = began + request.wait - time.monotonic()
             if not await self.waiters.wait(key.org_id, answer.action_id, seconds):
                 return answer
         raise Unavailable("the policy or the agent's score kept changing; try again")
@@ -77,8 +81,8 @@ class Gate:
     async def close(self) -> None:
         await self._evaluator.close()
 
-    def _submission(self, key: Key, call: CallText, idempotency_key: str | None) -> Submission:
-        sealer, ticket = self._db.store.sealer, None
+    def _submission(self, key: Key, request: Request, idempotency_key: str | None) -> Submission:
+        sealer, call, ticket = self._db.store.sealer, request.call, None
         # Names hold no line break, so no two actions give the same text.
         names = f"{key.org_id}\n{call.agent_id}\n{call.tool}\n"
         fingerprint = sealer.fingerprint(names.encode() + call.arguments)
@@ -86,28 +90,41 @@ class Gate:
             ticket = make_ticket(sealer, key, idempotency_key, fingerprint)
         arguments = seal_arguments(sealer, call.arguments)
         tool = canonical_tool(call.tool)
-        return Submission(key, call.agent_id, tool, fingerprint, arguments, ticket)
+        return Submission(key, call.agent_id, tool, fingerprint, arguments, ticket, request.can_ask)
 
     async def _decide(
-        self, submission: Submission, call: CallText, share: ProcessorShare
+        self, submission: Submission, request: Request, caller: Caller
     ) -> Decision | Outdated:
-        org_id = submission.key.org_id
+        org_id, call, share = submission.key.org_id, request.call, caller.processor
         agent = self._agents.get(org_id, call.agent_id)
         policy = submission.policy = self._policies.get(org_id, NO_POLICY)
         bii = submission.bii = agent.bii
         if agent.refusals:
             submission.verdict, submission.retry_after = None, agent.refusals.spend(1)
         else:
-            verdict = await self._evaluator.judge_text(policy, call, bii, share)
-            # No caller can put a question to its user, so a reviewer must answer it.
-            asks = verdict.status == "ask"
-            submission.verdict = replace(verdict, status="hold") if asks else verdict
+            submission.verdict = await self._evaluator.judge_text(policy, call, bii, share)
+        if submission.verdict and submission.verdict.status in ("ask", "hold"):
+            objections = Objections(submission.verdict.objections, request.conversation)
+            await share.run(self._attach, submission, objections)
+        elif submission.arguments.objections:  # These are left from an earlier judgement.
+            submission.arguments = replace(submission.arguments, objections=None)
+            submission.coverages = {}
+        if added := len(submission.arguments.objections or b""):
+            caller.count_stored(added)
         answer: Decision | Outdated = await self._db.write_grouped(
-            decide, org_id, submission, size=len(call.arguments)
+            decide, org_id, submission, size=len(call.arguments) + added
         )
         collapsed = isinstance(answer, Decision) and answer.gate_status == "collapse"
         self._agents.note(org_id, call.agent_id, answer.bii, collapsed)
         return answer
+
+    def _attach(self, submission: Submission, objections: Objections) -> None:
+        sealer = self._db.store.sealer
+        sealed = seal_objections(sealer, objections)
+        submission.arguments = replace(submission.arguments, objections=sealed)
+        submission.coverages = objections.coverages(
+            sealer, submission.key.org_id, submission.agent_id, submission.policy.digest
+        )
 
     async def _load_policy(self, org_id: int, digest: str) -> None:
         async with self._loading[org_id]:

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from vigil.errors import Forbidden, Invalid
 from vigil.fields import Name
 from vigil.gate.policy import CallText, arguments_text
+from vigil.gate.records.objections import Conversation, conversation_of
 from vigil.jsontext import parse, shape
 from vigil.orgs.keys import ANY_AGENT
 
@@ -17,13 +18,23 @@ class NewAction(Struct, forbid_unknown_fields=True):
     context: dict[str, Any] | None = None
     agent_id: Name | None = None
     wait: Annotated[float, Meta(ge=0, le=60)] = 0
+    can_ask: bool = False  # The caller can put the question to the person at the keyboard.
 
 
-def read_action(body: bytes, bound_agent: str | None) -> tuple[CallText, float]:
-    """The call, and how long it may wait for a review. `bound_agent` is its key's agent."""
+class Request(Struct, gc=False):
+    call: CallText
+    conversation: Conversation | None
+    wait: float
+    can_ask: bool
+
+
+def read_action(body: bytes, bound_agent: str | None) -> Request:
+    """`bound_agent` is the agent of the request's key."""
     action = shape(parse(body or b"{}"), NewAction)
-    arguments = arguments_text(action.args, action.context or {})
-    return CallText(_agent_id(action, bound_agent), action.tool, arguments), action.wait
+    context = action.context or {}
+    arguments = arguments_text(action.args, context)
+    call = CallText(_agent_id(action, bound_agent), action.tool, arguments)
+    return Request(call, conversation_of(context), action.wait, action.can_ask)
 
 
 def _agent_id(action: NewAction, bound_agent: str | None) -> str:

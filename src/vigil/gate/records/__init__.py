@@ -1,1 +1,1 @@
-"""Stores actions, holds, agents and policy versions. Of the gate, it may import only `policy`."""
+"""Stores actions, holds, grants, agents and policies. Of the gate, it may import only `policy`."""

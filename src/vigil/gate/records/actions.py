@@ -1,7 +1,8 @@
-"""Recorded actions, as people read them. Nothing here grants anything."""
+"""Recorded actions, as people read them. Nothing here allows a call."""
 
-from typing import Literal
+from typing import Literal, cast
 
+import msgspec
 from msgspec import Raw, Struct
 
 from vigil.db.engine import Bulk
@@ -10,8 +11,11 @@ from vigil.db.tx import Tx
 from vigil.errors import NotFound
 from vigil.fields import Name
 from vigil.gate.policy import Status
-from vigil.gate.records.arguments import unseal_arguments
+from vigil.gate.policy.model import Objection
+from vigil.gate.records.arguments import SEALED_SIZE, unseal_arguments
 from vigil.gate.records.hold import Review
+from vigil.gate.records.objections import ConversationId, Objections, unseal_objections
+from vigil.gate.records.policy_versions import current_digest
 from vigil.orgs.keys import ANY_AGENT, Key
 from vigil.pages import Page, PageQuery, fitting, page_of
 from vigil.times import format_optional_time
@@ -21,14 +25,27 @@ _NULL = Raw(b"null")
 
 _SIZES = Bulk(
     "id bigint",
-    "SELECT id, coalesce(length(arguments), 0) FROM actions "
-    "WHERE id IN (SELECT id FROM batch) AND org_id = ?",
+    f"SELECT id, {SEALED_SIZE} FROM actions WHERE id IN (SELECT id FROM batch) AND org_id = ?",
 )
 
 
 class ActionQuery(PageQuery):
     review: Literal[Review, "open"] | None = None  # `open` is pending or escalated
     agent_id: Name | None = None
+
+
+class GrantText(Struct):
+    rule: str | None  # This is None for the policy's default.
+    text: str
+
+
+class GrantOffer(Struct):
+    """What releasing the hold with `grant` would also allow. Each of `covers` becomes a grant."""
+
+    agent_id: str
+    conversation_id: ConversationId  # With null, only calls that have none are covered.
+    policy_digest: str
+    covers: list[GrantText]
 
 
 class ActionView(Struct):
@@ -51,18 +68,23 @@ class ActionView(Struct):
     escalation_note: str | None
     expires_at: str | None
     used_at: str | None
-    # These three are null without the scope `review`, and once erased.
+    grant_ids: list[int]  # These grants allowed the call.
+    # The rest are null without the scope `review`, and once erased.
+    objections: list[Objection] | None  # Only a call that was asked or held has these.
+    grant_offer: GrantOffer | None
     args: Raw
     context: Raw
     salt: str | None
 
 
-def _select(arguments: str) -> Bulk:
+def _select(arguments: str, objections: str) -> Bulk:
     """Reads an `ActionView` as it is stored, with the sealed arguments in place of `args`."""
     columns = columns_of(
         ActionView,
         action_id="id",
         agent_id="actions.agent_id",
+        objections=objections,
+        grant_offer="NULL",
         args=arguments,
         context="NULL",
         salt="NULL",
@@ -75,7 +97,14 @@ def _select(arguments: str) -> Bulk:
     )
 
 
-_READ_WITH_ARGUMENTS, _READ = _select("arguments"), _select("NULL")
+_READ_WITH_ARGUMENTS, _READ = _select("arguments", "objections"), _select("NULL", "NULL")
+
+
+def stored_objections(tx: Tx, org_id: int, action_id: int) -> Objections | None:
+    sealed = tx.value(
+        "SELECT objections FROM actions WHERE org_id = ? AND id = ?", org_id, action_id
+    )
+    return unseal_objections(tx.sealer, sealed) if sealed else None
 
 
 def get_action(tx: Tx, key: Key, action_id: int) -> ActionView:
@@ -119,7 +148,12 @@ def _newest_ids(tx: Tx, org_id: int, agent_id: str | None, query: ActionQuery) -
 def _read(tx: Tx, key: Key, ids: list[int]) -> list[ActionView]:
     statement = _READ_WITH_ARGUMENTS if "review" in key.grants else _READ
     rows = tx.bulk(statement, [(action_id,) for action_id in ids], key.org_id)
-    views = (_decoded(tx, ActionView(*row)) for row in rows)
+    views = [_decoded(tx, ActionView(*row)) for row in rows]
+    if offering := [view for view in views if view.grant_offer]:
+        digest = current_digest(tx, key.org_id)
+        for view in offering:
+            if view.policy_digest != digest:
+                view.grant_offer = None
     return sorted(views, key=lambda view: -view.action_id)
 
 
@@ -129,8 +163,19 @@ def _decoded(tx: Tx, view: ActionView) -> ActionView:
             setattr(view, name, stored.decode())
     for name in ("created_at", "reviewed_at", "expires_at", "used_at"):
         setattr(view, name, format_optional_time(getattr(view, name)))
+    view.grant_ids = msgspec.json.decode(bytes(view.grant_ids or b"[]"), type=list[int])
     sealed, view.args, view.context = view.args, _NULL, _NULL
     if sealed:
         salt, args, context = unseal_arguments(tx.sealer, bytes(sealed))
         view.args, view.context, view.salt = Raw(args), Raw(context), salt.hex()
+    if view.objections:
+        objections = unseal_objections(tx.sealer, cast("bytes", view.objections))
+        view.objections, view.grant_offer = list(objections.items), _offer(view, objections)
     return view
+
+
+def _offer(view: ActionView, objections: Objections) -> GrantOffer | None:
+    covers = [GrantText(one.rule, str(one.grant)) for one in objections.offered().values()]
+    if covers and objections.conversation and view.review in ("pending", "escalated"):
+        return GrantOffer(view.agent_id, objections.conversation.id, view.policy_digest, covers)
+    return None

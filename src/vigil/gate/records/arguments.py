@@ -13,11 +13,15 @@ from vigil.orgs.orgs import org_ids
 _PURPOSE = b"arguments"
 _SALT_BYTES = 16
 _ERASED_AT_ONCE = 500
+_ERASE = "UPDATE actions SET arguments = NULL, objections = NULL"
+
+SEALED_SIZE = "coalesce(length(arguments), 0) + coalesce(length(objections), 0)"
 
 
 class Arguments(Struct, frozen=True, gc=False):
     sealed: bytes | None  # None if only the hash is kept.
     salted_hash: str
+    objections: bytes | None = None  # These are sealed too, since they quote the arguments.
 
 
 def seal_arguments(sealer: Sealer, text: bytes) -> Arguments:
@@ -39,7 +43,7 @@ def erasable_by_org(tx: Tx, keep: int) -> dict[int, int]:
 def _erasable_through(tx: Tx, org_id: int, keep: int) -> int | None:
     """The last of the next few actions that are old enough to lose their arguments."""
     rows = tx.all(
-        "SELECT id, created_at, length(arguments) FROM actions WHERE org_id = ? AND id > ? "
+        f"SELECT id, created_at, {SEALED_SIZE} FROM actions WHERE org_id = ? AND id > ? "
         "ORDER BY id LIMIT ?",
         org_id,
         _erased_through(tx, org_id),
@@ -49,7 +53,7 @@ def _erasable_through(tx: Tx, org_id: int, keep: int) -> int | None:
     for action_id, created_at, length in rows:
         if created_at > tx.now - keep or size > 8 * 2**20:
             break
-        through, size = action_id, size + (length or 0)
+        through, size = action_id, size + length
     return through
 
 
@@ -60,7 +64,7 @@ def erase_arguments(tx: Tx, org_id: int, through: int) -> None:
     if through <= start:
         return
     tx.run(
-        "UPDATE actions SET arguments = NULL WHERE org_id = ? AND id > ? AND id <= ? "
+        f"{_ERASE} WHERE org_id = ? AND id > ? AND id <= ? "
         "AND NOT EXISTS (SELECT 1 FROM holds WHERE holds.org_id = actions.org_id "
         "AND action_id = actions.id AND review IN ('pending', 'escalated'))",
         org_id,
@@ -79,9 +83,7 @@ def erase_decided(tx: Tx, org_id: int, action_ids: list[int]) -> None:
     through = _erased_through(tx, org_id)
     for action_id in action_ids:
         if action_id <= through:
-            tx.run(
-                "UPDATE actions SET arguments = NULL WHERE org_id = ? AND id = ?", org_id, action_id
-            )
+            tx.run(f"{_ERASE} WHERE org_id = ? AND id = ?", org_id, action_id)
 
 
 def _erased_through(tx: Tx, org_id: int) -> int:

@@ -4,14 +4,18 @@
 - It is *open* while `pending` or `escalated`. Only an open hold takes a review.
 - It is escalated at most once, and then someone else must decide it.
 - A release is used at most once: using it ends the hold's life.
+- A release satisfies only the rules that the hold recorded, since its reviewer saw no others.
 """
 
+from collections.abc import Iterable
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
 
 from vigil.errors import Conflict, Forbidden
 from vigil.events.names import Outcome
+from vigil.gate.policy.model import Objection
 
 Review = Literal["pending", Outcome]
 
@@ -34,16 +38,19 @@ class Hold(Struct):
     review: Review
     timeout: int
     expires_at: int
-    escalated_by: str | None
-    escalation_note: bytes | None
-    reviewer: str | None
-    note: bytes | None
-    reviewed_at: int | None
-    used_at: int | None
-    # The rest comes from the held action.
+    rules: bytes | None  # `encode_rules` makes this. It is None for a hold of format 1.
+    # These four come from the held action.
+    rule: bytes | None
     reason: bytes
     policy_digest: str
     ledger_seq: int
+    escalated_by: str | None = None
+    escalation_note: bytes | None = None
+    reviewer: str | None = None
+    note: bytes | None = None
+    reviewed_at: int | None = None
+    used_at: int | None = None
+    grant_ids: bytes | None = None  # This is a JSON list of the grants that allowed the call.
 
     @property
     def is_open(self) -> bool:
@@ -65,9 +72,26 @@ class Hold(Struct):
         if outcome != "rejected":
             self.expires_at = now + self.timeout
 
+    def unseen(self, objections: Iterable[Objection], *, judged_alike: bool) -> list[Objection]:
+        """Those whose rule the reviewer was not shown.
+
+        A hold of format 1 names only its first rule. It stands for the others too if the call is
+        `judged_alike`, which means that the verdict cannot have changed since.
+        """
+        if self.rules is None:
+            named = None if self.rule is None else self.rule.decode()
+            return [] if judged_alike else [one for one in objections if one.rule != named]
+        seen = msgspec.json.decode(self.rules, type=set[tuple[str | None, bool]])
+        return [one for one in objections if (one.rule, one.failed) not in seen]
+
     def use(self, now: int) -> None:
         self.used_at = now
         self.end(now)
 
     def end(self, now: int) -> None:
         self.fingerprint, self.expires_at = None, min(now, self.expires_at)
+
+
+def encode_rules(objections: Iterable[Objection]) -> bytes:
+    """Keeps each rule's id and whether it failed, and nothing that quotes the call."""
+    return msgspec.json.encode(list(dict.fromkeys((one.rule, one.failed) for one in objections)))

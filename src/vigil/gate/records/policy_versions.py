@@ -5,6 +5,7 @@ from msgspec import Raw, Struct
 from vigil.db.tx import Tx
 from vigil.errors import NotFound
 from vigil.gate.policy import NO_POLICY, Policy
+from vigil.gate.records.grants import end_grants
 from vigil.orgs.keys import Key, lock_as
 from vigil.pages import Page, PageQuery, page_of
 from vigil.times import format_time
@@ -36,6 +37,9 @@ def set_policy(tx: Tx, key: Key, policy: Policy, source: bytes) -> None:
     )
     if latest == source:
         return
+    # The grants are deleted, so that going back to their policy does not revive them.
+    if policy.digest != current_digest(tx, key.org_id):
+        end_grants(head, key.name)
     seq = head.record_change("policy.changed", {"by": key.name, "policy_digest": policy.digest})
     tx.run(
         "INSERT INTO policies VALUES (?, ?, ?, ?, ?, ?, ?)",

@@ -1,5 +1,6 @@
 """Puts a decision on the record: its action, its ledger entry, its event and the agent's score."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from vigil.db.engine import insert_into
@@ -13,6 +14,7 @@ from vigil.webhooks.outbox.event_log import emit
 
 _EVENTS: dict[str, EventName] = {
     "alert": "gate.alert",
+    "ask": "gate.alert",
     "deny": "gate.alert",
     "hold": "gate.hold",
     "collapse": "gate.collapse",
@@ -21,7 +23,7 @@ _ADD_ACTION = insert_into(
     "actions",
     "org_id bigint, id bigint, agent_id text, tool text, gate_status text, rule bytea, "
     "reason bytea, bii_before float8, bii float8, policy_digest text, ledger_seq bigint, "
-    "created_at bigint, arguments bytea",
+    "created_at bigint, arguments bytea, objections bytea",
 )
 
 
@@ -41,8 +43,12 @@ def record_decision(
     arguments: Arguments,
     verdict: Verdict,
     digest: str,
+    grant_ids: Sequence[int] = (),
 ) -> tuple[int, int, float]:
-    """Returns the action's id, its ledger entry's number, and the score after it."""
+    """Returns the action's id, its ledger entry's number, and the score after it.
+
+    A call that `grant_ids` allow needs nobody's attention, so it has no event.
+    """
     head, now, status = work.head, work.now, verdict.status
     action_id = head.last_action_id = head.last_action_id + 1
     if agent.first_action_id is None:
@@ -62,15 +68,20 @@ def record_decision(
         "gate_status": status,
         "rule": verdict.rule,
     }
-    if status == "pass" or agent.collapsed_at is not None:
+    if grant_ids:
+        head.append(
+            "grant.used", entry | {"bii": bii, "policy_digest": digest, "grant_ids": grant_ids}
+        )
+    elif status == "pass" or agent.collapsed_at is not None:
         head.append("action.decided", entry | {"bii": bii, "policy_digest": digest})
     else:
         data = event_data(agent, action_id, status, bii, verdict.reason, digest)
         emit(head, _EVENTS[status], data, "action.decided", entry)
-        if status != "hold":
+        if status not in ("ask", "hold"):
             work.note_score_change(agent, status, action_id)
     rule = None if verdict.rule is None else verdict.rule.encode()
     action = (action_id, agent.id, tool, status, rule, verdict.reason.encode(), bii_before, bii)
-    work.tx.defer(_ADD_ACTION, (head.org_id, *action, digest, head.size, now, arguments.sealed))
-    work.tx.load += len(arguments.sealed or b"") // 1024
+    sealed = (arguments.sealed, arguments.objections)
+    work.tx.defer(_ADD_ACTION, (head.org_id, *action, digest, head.size, now, *sealed))
+    work.tx.load += (len(arguments.sealed or b"") + len(arguments.objections or b"")) // 1024
     return action_id, head.size, bii

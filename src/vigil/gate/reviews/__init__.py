@@ -1,1 +1,1 @@
-"""Ends holds, and wakes the requests that wait on them. It may import `records` and `policy`."""
+"""Ends holds, gives grants, and wakes waiting requests. It may import `records` and `policy`."""

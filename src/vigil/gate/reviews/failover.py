@@ -1,4 +1,4 @@
-"""A failover can lose the newest commits, and with them the record that a release was used."""
+"""A failover can lose the newest commits: that a release was used, or that a grant was ended."""
 
 import logging
 
@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from vigil.db.database import Database
+from vigil.gate.records.grants import end_grants
 from vigil.gate.reviews.expiry import void_releases
 from vigil.ledger.store import Head
 
@@ -28,6 +29,7 @@ def void_releases_after_failovers(db: Database) -> None:
 def _void(head: Head) -> None:
     if voided := void_releases(head):
         head.append("releases.voided", {"by": _BY, "action_ids": voided})
+    end_grants(head, _BY)
     head.tx.notify(_Failover(head.org_id, head.tx.timeline, len(voided)))
 
 

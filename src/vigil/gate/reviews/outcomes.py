@@ -3,14 +3,16 @@
 from msgspec import Struct
 
 from vigil.db.tx import Tx
-from vigil.errors import Conflict
+from vigil.errors import Conflict, Invalid
 from vigil.events.names import EventName, Outcome
 from vigil.fields import Note
 from vigil.gate.records.actions import ActionView, get_action
 from vigil.gate.records.arguments import erase_decided
+from vigil.gate.records.grants import add_grants, note_review
 from vigil.gate.records.hold import Hold
 from vigil.gate.records.recording import event_data
 from vigil.gate.records.unit_of_work import UnitOfWork
+from vigil.gate.reviews.grants import grant_duration, new_grants
 from vigil.orgs.keys import Key, lock_as
 from vigil.webhooks.outbox.event_log import emit
 
@@ -24,6 +26,7 @@ _EVENTS: dict[Outcome, EventName] = {
 class NewReview(Struct, forbid_unknown_fields=True):
     outcome: Outcome
     note: Note | None = None
+    grant: str | None = None  # With a release, this is how long its `grant_offer` is to last.
 
 
 class HoldDecided(Struct):
@@ -34,13 +37,21 @@ class HoldDecided(Struct):
 
 
 def review(tx: Tx, key: Key, action_id: int, new: NewReview) -> ActionView:
+    if new.grant is not None and new.outcome != "released":
+        raise Invalid("grant: only a release can give one")
+    duration = None if new.grant is None else grant_duration(new.grant)
     work = UnitOfWork(lock_as(tx, key))
     holds = work.holds([action_id])
     if not holds:
         status = get_action(tx, key, action_id).gate_status
         raise Conflict(f"action {action_id} was not held, so it takes no review: it got {status}")
-    holds[0].check_review(new.outcome, key.name, tx.now)
-    apply_outcome(work, holds[0], new.outcome, key.name, new.note, by_person=True)
+    [hold] = holds
+    hold.check_review(new.outcome, key.name, tx.now)
+    grants = new_grants(work.head, key, hold, duration) if duration else []
+    apply_outcome(work, hold, new.outcome, key.name, new.note, by_person=True)
+    note_review(tx, hold.fingerprint, new.outcome)
+    if grants:
+        add_grants(work.head, grants)
     save_holds(work, holds)
     return get_action(tx, key, action_id)
 

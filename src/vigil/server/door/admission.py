@@ -100,6 +100,12 @@ class Admission:
         if len(text) > SMALL_CALL_BYTES:
             self._hold(parsed_size(text) - len(text), len(text))
 
+    def count_stored(self, size: int) -> None:
+        """Charges for what the server derives from a call, since a short one can yield much."""
+        if size > SMALL_CALL_BYTES:
+            self._hold(size, size)
+            self._store(size - SMALL_CALL_BYTES)
+
     def count_as_small_calls(self, count: int) -> None:
         """The body turned out to be a batch, and each item of it has the small call's discount."""
         counted = max(0, self._request.content.total_bytes - SMALL_CALL_BYTES)
@@ -164,12 +170,15 @@ class Admission:
         if self.key is NOBODY or (self._urgent and size <= SMALL_BODY_BYTES):
             return
         self._hold(size - before, size)
-        storage, counted = self.share.storage, size - max(before, SMALL_CALL_BYTES)
-        if counted > 0 and (retry_after := storage.spend(counted)):
-            problem = f"this key has stored its {storage.per_minute / MIB:g} MiB for a minute"
-            raise TooManyRequests(problem, "stored_bytes", retry_after)
+        self._store(size - max(before, SMALL_CALL_BYTES))
         if self._connection:
             self._connection.unclaimed -= size - before
+
+    def _store(self, amount: int) -> None:
+        storage = self.share.storage
+        if amount > 0 and (retry_after := storage.spend(amount)):
+            problem = f"this key has stored its {storage.per_minute / MIB:g} MiB for a minute"
+            raise TooManyRequests(problem, "stored_bytes", retry_after)
 
     def _hold(self, amount: int, body_size: int) -> None:
         """A small call always fits, and so does a key's only large one."""

@@ -20,7 +20,7 @@ async def get_agent(ctx: Context, agent_id: Name) -> AgentDetail:
 
 @route("POST", "/agents/{agent_id}/collapse", "admin", urgent=True)
 async def collapse_agent(ctx: Context, agent_id: Name, body: AgentNote) -> AgentDetail:
-    """Refuses all that the agent does, rejects its open holds and voids its unused releases."""
+    """Refuses all that the agent does, rejects its open holds, and ends its releases and grants."""
     return await ctx.services.db.write_urgent(collapse.collapse_agent, ctx.key, agent_id, body.note)
 
 
