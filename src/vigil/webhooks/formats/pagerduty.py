@@ -8,7 +8,7 @@ from msgspec.json import encode
 from vigil.events.names import AWAITING_EVENTS, ENDING_EVENTS
 from vigil.times import format_time
 from vigil.webhooks.formats.base import Format, Message
-from vigil.webhooks.formats.summary import hold_key, shorten, summarize
+from vigil.webhooks.formats.summary import hold_key, is_ask, shorten, summarize
 
 
 class PagerDutyEvent(Struct):
@@ -30,8 +30,8 @@ class PagerDuty(Format):
     def render(self, message: Message) -> bytes:
         event, summary = message.event, summarize(message.event)
         hold = hold_key(event) if event.name in AWAITING_EVENTS | ENDING_EVENTS else None
-        # Resolving an incident that was never opened does nothing, so a checkpoint pages nobody.
-        resolves = event.name in ENDING_EVENTS or event.name == "ledger.checkpoint"
+        # Resolving an incident that was never opened does nothing, so nobody is paged for these.
+        resolves = event.name in ENDING_EVENTS or event.name == "ledger.checkpoint" or is_ask(event)
         link = message.public_url + summary.page
         fields = {
             "event_action": "resolve" if resolves else "trigger",

@@ -18,7 +18,7 @@ _TITLES = {
     "review.rejected": ("Rejected", "info"),
     "review.escalated": ("Escalated, needs another reviewer", "error"),
 }
-_DENIED = ("Denied", "error")
+_BY_STATUS = {"deny": ("Denied", "error"), "ask": ("Left to the person at the keyboard", "info")}
 _FACTS = {"reviewer": "Reviewer", "action_id": "Action", "bii": "BII", "source": "Published by"}
 
 _decode_fields = msgspec.json.Decoder(dict[str, Raw]).decode
@@ -59,12 +59,16 @@ def summarize(event: Event) -> Summary:
             [f"Since {text('failing_since')}", f"{text('pending')} waiting"],
             f"/console/webhooks/{text('webhook_id')}",
         )
-    title, severity = _DENIED if text("gate_status") == "deny" else _TITLES[event.name]
+    title, severity = _BY_STATUS.get(text("gate_status")) or _TITLES[event.name]
     facts = [f"{label} {value}" for name, label in _FACTS.items() if (value := text(name))]
     summary = Summary(title, severity, text("agent_id"), text("reason"), facts)
     if "source" not in fields:
         summary.page = f"/console/actions/{text('action_id')}"
     return summary
+
+
+def is_ask(event: Event) -> bool:
+    return _text(_decode_fields(event.data), "gate_status") == "ask"
 
 
 def own_hold_key(action_id: int | str) -> str:
