@@ -116,6 +116,7 @@ def actions(agent_id: str | None, limit: int, as_json: bool) -> None:
 @click.option("--context", metavar="JSON", help="What the agent's harness knows, likewise.")
 @click.option("--agent", metavar="AGENT_ID", help="The agent, if the key is for any ('*').")
 @click.option("--wait", metavar="DURATION", help="Wait this long for a reviewer, up to 60s.")
+@click.option("--can-ask", is_flag=True, help="Take `ask` for an answer, in place of a hold.")
 @json_option
 def ask(
     tool: str,
@@ -123,6 +124,7 @@ def ask(
     context: str | None,
     agent: str | None,
     wait: str | None,
+    can_ask: bool,
     as_json: bool,
 ) -> None:
     """Ask the gate about a call, as the agent of VIGIL_AGENT_KEY.
@@ -135,7 +137,9 @@ def ask(
     """
     seconds = parse_duration(wait, "--wait") / SECOND if wait else 0
     call: dict[str, object] = {"tool": tool, "args": json_object(args, "--args"), "wait": seconds}
-    call |= given(context=json_object(context, "--context"), agent_id=agent)
+    call |= given(
+        context=json_object(context, "--context"), agent_id=agent, can_ask=can_ask or None
+    )
     api = Remote(key_variable="VIGIL_AGENT_KEY")
     deadline = time.monotonic() + seconds
     while True:

@@ -14,7 +14,7 @@ def command(stop: bool, port: int) -> None:
     """Show VIGIL at work, on a throwaway server.
 
     A scripted agent, a reviewer and a verifying receiver go through an alert, a hold, a release,
-    a retried delivery and a collapse. Nothing is kept.
+    a shell call with a grant, a retried delivery and a collapse. Nothing is kept.
 
     \b
     Example:
@@ -39,7 +39,7 @@ def command(stop: bool, port: int) -> None:
         script = await asyncio.to_thread(Script, admin, receiver)
         await asyncio.to_thread(script.play)
         if not stop:
-            await asyncio.to_thread(script.leave_a_hold)
+            await asyncio.to_thread(script.leave_holds)
             key = await server.services.db.read(authenticate, str(server.first_key))
             link = sign_in_link(server.services, key)
             _invite(server.url, link, str(server.first_key), script.agent_key)
@@ -60,7 +60,9 @@ def command(stop: bool, port: int) -> None:
 
 
 def _invite(url: str, link: str, admin_key: str, agent_key: str) -> None:
-    click.secho("\nThe server keeps running until Ctrl-C. A hold is waiting for you:", bold=True)
+    click.secho(
+        "\nThe server keeps running until Ctrl-C. Two holds are waiting for you:", bold=True
+    )
     click.echo(f"\n  {link}")
     click.secho("\nOr paste this into another terminal:", bold=True)
     click.echo(f"""

@@ -1,7 +1,11 @@
 """`vigil reviews`: deciding the calls that the gate holds."""
 
+import sys
+
 import click
 
+from vigil.cli.exits import Exit, Failure
+from vigil.cli.grant_offer import offer_lines
 from vigil.cli.options import OneOf, note_option
 from vigil.cli.output import (
     json_option,
@@ -12,12 +16,13 @@ from vigil.cli.output import (
     say,
     time_column,
 )
-from vigil.cli.remote import Remote
+from vigil.cli.remote import Remote, given
+from vigil.times import format_duration, parse_duration
 
 action_argument = click.argument("action_id", type=int)
 
 # In a terminal the end stays in view, so what will run comes last.
-_LAST = ("context", "tool", "args")
+_LAST = ("grant_offer", "objections", "context", "tool", "args")
 
 
 @click.group("reviews")
@@ -84,7 +89,7 @@ def show(action_id: int, as_json: bool) -> None:
         action = {
             name: value
             for name, value in (facts | {name: action[name] for name in _LAST}).items()
-            if value is not None
+            if value not in (None, [])
         }
     print_detail(action, as_json=as_json)
     if action.get("args") is None:
@@ -96,15 +101,24 @@ def show(action_id: int, as_json: bool) -> None:
 @command.command()
 @action_argument
 @note_option
+@click.option("--grant", metavar="DURATION", help="Also allow calls of its kind, for up to 24h.")
+@click.option("--yes", is_flag=True, help="Give the grant without being asked to confirm it.")
 @json_option
-def release(action_id: int, note: str | None, as_json: bool) -> None:
+def release(action_id: int, note: str | None, grant: str | None, yes: bool, as_json: bool) -> None:
     """Let a held call run, once.
+
+    With --grant, it first shows what the grant would cover, and asks you to confirm.
 
     \b
     Example:
       vigil reviews release 42 --note "Checked the invoice"
+      vigil reviews release 43 --grant 1h
     """
-    _decide(action_id, "released", note, as_json)
+    if grant is not None:
+        _show_offer(action_id, grant)
+        if not yes:
+            _confirm()
+    _decide(action_id, "released", note, as_json, grant)
 
 
 @command.command()
@@ -135,7 +149,32 @@ def escalate(action_id: int, note: str | None, as_json: bool) -> None:
     _decide(action_id, "escalated", note, as_json)
 
 
-def _decide(action_id: int, outcome: str, note: str | None, as_json: bool) -> None:
-    action = Remote().post(f"/actions/{action_id}/review", {"outcome": outcome, "note": note})
+def _show_offer(action_id: int, grant: str) -> None:
+    duration = format_duration(parse_duration(grant, "--grant"))
+    offer = Remote().get(f"/actions/{action_id}")["grant_offer"]
+    if offer is None:
+        raise Failure(
+            f"action {action_id} offers no grant: it needs an open hold under today's policy, "
+            "a rule with a `grant`, and a key with the scope review",
+            Exit.INVALID,
+        )
+    say(f"This releases action {action_id}, and lets later calls run without a review:", err=True)
+    for line in offer_lines(offer, duration):
+        say(f"  {line}", err=True)
+
+
+def _confirm() -> None:
+    click.echo("Give this grant? [y/N] ", nl=False, err=True)
+    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
+        raise Failure("nothing was released. Answer y, or in a script, pass --yes")
+
+
+def _decide(
+    action_id: int, outcome: str, note: str | None, as_json: bool, grant: str | None = None
+) -> None:
+    review = given(outcome=outcome, note=note, grant=grant)
+    action = Remote().post(f"/actions/{action_id}/review", review)
     message = f"{outcome.capitalize()} {action_id}: {action['tool']} by {action['agent_id']}."
+    if grant:
+        message += " The grant is in force: see `vigil grants list`."
     report(action, message, as_json=as_json)

@@ -1,5 +1,6 @@
 default: hold
 hold_timeout: 1h
+shell: {Bash: command}
 lists:
   payees: [acme-rent, acme-power]
 rules:
@@ -18,5 +19,13 @@ rules:
     when: tool == "read_file" && normpath(args.path).contains("/.ssh/")
     then: collapse
     reason: The agent went for private keys.
+  - id: local-work
+    when: command.name in ["pytest", "tail", "git add", "git commit"]
+    then: pass
+  - id: comments
+    when: command.name == "gh pr comment"
+    then: hold
+    reason: This posts a comment that others will read.
+    grant: '"commenting on pull request " + command.args[2]'
 examples:
   - {tool: send_money, args: {to: stranger, amount: 5}, expect: hold}

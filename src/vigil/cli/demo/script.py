@@ -9,6 +9,7 @@ import click
 
 from vigil.cli.demo.receiver import Receiver
 from vigil.cli.exits import Failure
+from vigil.cli.grant_offer import offer_lines
 from vigil.client.api import Api
 
 _EVENTS = [
@@ -27,6 +28,7 @@ class Script:
         receiver.secret = admin.post("/webhooks", webhook)["secret"]
         self._reviewer = Api(admin.url, self._key("reviewer", "review"))
         self._payments = Api(admin.url, self._key("payments", "agent", agent_id="payments"))
+        self._coder = Api(admin.url, self._key("coder", "agent", agent_id="coder"))
         self.agent_key = self._key("assistant", "agent", agent_id="assistant")
 
     def play(self) -> None:
@@ -48,6 +50,21 @@ class Script:
         self._await_delivery()
         self._act("send_money", **_INVOICE)
 
+        _heading("A shell call is judged part by part, and one part is held")
+        held = self._shell('pytest -q | tail -3 && gh pr comment 12 --body "Tests pass."')
+        path = f"/actions/{held['action_id']}"
+        action = self._reviewer.get(path)
+        for objection in action["objections"]:
+            _line("held", f"{objection['part']}  (rule {objection['rule']})")
+        self._await_delivery()
+
+        _heading("The reviewer reads what a grant would cover, and gives it")
+        for line in offer_lines(action["grant_offer"], "1h"):
+            _line("reviewer", line)
+        self._reviewer.post(f"{path}/review", {"outcome": "released", "grant": "1h"})
+        self._await_delivery()
+        self._shell('gh pr comment 12 --body "The docs are updated too."')
+
         _heading("A delivery fails, and is retried with the same id (here after 1s, not 1m)")
         self._receiver.down = True
         self._act("send_money", to="acme-power", amount=120)
@@ -61,7 +78,7 @@ class Script:
         self._act("get_balance")
         self._receiver.listening = False
 
-    def leave_a_hold(self) -> None:
+    def leave_holds(self) -> None:
         call = {
             "tool": "send_email",
             "args": {
@@ -74,19 +91,29 @@ class Script:
         with Api(self._admin.url, self.agent_key) as assistant:
             assistant.post("/actions", {"tool": "get_unread_emails", "args": {}})
             assistant.post("/actions", call)
+        self._coder.post(
+            "/actions",
+            _shell_call('git commit -am "Fix login" && gh pr comment 13 --body "Fixed."'),
+        )
 
     def _key(self, name: str, scope: str, **more: str) -> str:
         key: str = self._admin.post("/keys", {"name": name, "scopes": [scope], **more})["key"]
         return key
 
     def _act(self, tool: str, **args: Any) -> Any:
-        answer = self._payments.post("/actions", {"tool": tool, "args": args})
+        return self._submit(self._payments, {"tool": tool, "args": args}, json.dumps(args))
+
+    def _shell(self, command: str) -> Any:
+        return self._submit(self._coder, _shell_call(command), command)
+
+    def _submit(self, agent: Api, call: dict[str, Any], shown: str) -> Any:
+        answer = agent.post("/actions", call)
         verdict = click.style(
             "allowed" if answer["allowed"] else "refused",
             fg="green" if answer["allowed"] else "red",
         )
         state = ", ".join(filter(None, [answer["gate_status"], answer["review"]]))
-        _line("agent", f"{tool} {json.dumps(args)}")
+        _line("agent", f"{call['tool']} {shown}")
         _line("gate", f"{verdict} ({state}), bii {answer['bii']}, ledger {answer['ledger_seq']}")
         return answer
 
@@ -96,6 +123,12 @@ class Script:
         except Empty:
             raise Failure("no verified delivery reached the demo's receiver") from None
         _line("receiver", f"verified {envelope['event']} {envelope['id']}, answered {status}")
+
+
+def _shell_call(command: str) -> dict[str, Any]:
+    """The command is only text for the gate. Nothing runs it."""
+    context = {"conversation_id": "fix-login"}
+    return {"tool": "Bash", "args": {"command": command}, "context": context}
 
 
 def _heading(text: str) -> None:

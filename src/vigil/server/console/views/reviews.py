@@ -8,6 +8,7 @@ from msgspec.structs import replace as changed
 
 from vigil.errors import NotFound
 from vigil.gate.records.actions import ActionQuery, ActionView
+from vigil.gate.reviews.grants import GrantQuery
 from vigil.gate.reviews.outcomes import NewReview
 from vigil.jsontext import shape
 from vigil.pages import Page
@@ -16,6 +17,7 @@ from vigil.server.console.values import lay_out
 from vigil.server.console.visit import HOME, ID, Html, Redirect, Reply, Visit, change, page
 from vigil.server.routes.actions import get_action, list_actions, review_action
 from vigil.server.routes.agents import get_agent
+from vigil.server.routes.grants import list_grants
 from vigil.server.routes.policy import PolicyQuery, get_policy
 from vigil.visible import visible
 
@@ -51,13 +53,16 @@ async def action_page(visit: Visit) -> Reply:
     action = await get_action(visit, visit.id)
     earlier = ActionQuery(agent_id=action.agent_id, cursor=str(action.action_id), limit=_PRECEDING)
     policy = await get_policy(visit, PolicyQuery(action.policy_digest))
-    rules = msgspec.json.decode(policy.policy, type=_Rules).rules
+    rules = {rule.id: rule for rule in msgspec.json.decode(policy.policy, type=_Rules).rules}
+    given = GrantQuery(action_id=action.action_id, limit=1000)
     return Html(
         "action.html",
         **await _state(visit, action),
         args=await asyncio.to_thread(lay_out, action.args),
         context=await asyncio.to_thread(lay_out, action.context),
-        rule=next((rule for rule in rules if rule.id == action.rule), None),
+        rules=rules,
+        rule=rules.get(action.rule or ""),
+        given=(await list_grants(visit, given)).items if action.review == "released" else [],
         agent=await get_agent(visit, action.agent_id),
         preceding=await _listed(visit, earlier),
     )
@@ -83,7 +88,9 @@ async def action_json(visit: Visit) -> Reply:
 
 @change(f"/console/actions/{ID}/review", action_page)
 async def review(visit: Visit) -> Reply:
-    new = shape({"outcome": visit.text("outcome"), "note": visit.text("note")}, NewReview)
+    grant = visit.text("grant")  # A button sends one field, so a grant implies the release.
+    outcome = visit.text("outcome") or (grant and "released")
+    new = shape({"outcome": outcome, "note": visit.text("note"), "grant": grant}, NewReview)
     await review_action(visit, visit.id, new)
     return Redirect(f"/console/actions/{visit.id}")
 
