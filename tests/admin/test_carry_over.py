@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from tests.admin.commands import NEW_KEY, admin
+from tests.support import grants
 from tests.support.api import Api
 from tests.support.commands import run
 from tests.support.metrics import scrape
@@ -273,3 +274,21 @@ def test_a_database_does_not_replace_itself(vigil):
     assert "Nothing was restored" in admin(vigil, "restore", "--replaced", itself, succeeds=False)
     vigil.restart()
     assert entries(vigil, "ledger.restored") == []
+
+
+def test_a_restore_ends_every_grant_and_keeps_a_rejected_call_out_of_new_ones(vigil, take_backup):
+    vigil.put("/policy", grants.POLICY)
+    agent = vigil.agent()
+    held = grants.submit(agent, "make unwanted")
+    [grant] = grants.give(vigil, agent, "make", duration="24h")
+    backup = take_backup()
+    grants.review(vigil, held, "rejected")
+
+    backup.restore()
+    backup.serve()
+
+    assert vigil.items("/grants") == []
+    assert [entry["grant_ids"] for entry in entries(vigil, "grants.ended")] == [[grant["id"]]]
+    grants.give(vigil, agent, "make")
+    vigil.advance("15m")
+    assert grants.submit(agent, "make unwanted")["review"] == "pending"

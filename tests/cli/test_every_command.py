@@ -12,7 +12,10 @@ from tests.support.commands import command_lines, misuse, walk
 pytestmark = pytest.mark.one_engine
 
 COMMANDS = dict(walk())
-API_GROUPS = {"webhooks", "deliveries", "events", "reviews", "agents", "policy", "keys", "ledger"}
+API_GROUPS = {
+    *("webhooks", "deliveries", "events"),
+    *("reviews", "grants", "agents", "policy", "keys", "ledger"),
+}
 API_COMMANDS = [words for words in COMMANDS if len(words) == 2 and words[0] in API_GROUPS]
 OWN_FORMAT = {"init", "export", "checkpoint", "key", "proof"}  # these print a file, for scripts too
 ODD_VALUES = ["", " ", "0", "-1", "9" * 30, "\udcff", "\x1b[2J\n", "a/../b?c#d", "é" * 5000, "."]

@@ -1,10 +1,10 @@
 """A real primary with a real standby."""
 
-import json
 import signal
 
 import pytest
 
+from tests.support.grants import POLICY, entries, give, submit
 from tests.support.postgres import PostgresServer
 from tests.support.waiting import eventually
 
@@ -84,10 +84,27 @@ def test_a_promotion_brings_no_used_release_back(primary, standby, both, start_v
     again = agent.post("/actions", CALL)
 
     assert not again["allowed"] and again["review"] == "pending"
-    entries = [json.loads(item["entry"]) for item in vigil.items("/ledger")]
-    [voided] = [entry for entry in entries if entry["kind"] == "releases.voided"]
+    [voided] = entries(vigil, "releases.voided")
     assert (voided["by"], voided["action_ids"]) == ("vigil:failover", [released])
     release(vigil, agent, CALL)
     vigil.restart()
     assert agent.post("/actions", CALL)["allowed"]
+    vigil.stop()
+
+
+def test_a_promotion_brings_no_ended_grant_back(primary, standby, both, start_vigil):
+    vigil = start_vigil(database_url=both)
+    vigil.put("/policy", POLICY)
+    agent = vigil.agent()
+    [grant] = give(vigil, agent, "make")
+    standby.catch_up_with(primary)
+    standby.stop(signal.SIGINT)
+    vigil.delete(f"/grants/{grant['id']}")
+    primary.stop()
+    standby.start()
+    standby.promote()
+
+    assert submit(agent, "make test")["review"] == "pending"
+    [ended] = entries(vigil, "grants.ended")
+    assert (ended["by"], ended["grant_ids"]) == ("vigil:failover", [grant["id"]])
     vigil.stop()

@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.faults.machine import can_mount, fill, small_disk
+from tests.support.grants import POLICY, give, shell_call
 from tests.support.waiting import eventually
 
 MIB = 2**20
@@ -31,3 +32,16 @@ def test_a_flood_leaves_the_reserve_and_the_node_stays_healthy(folder, vigil):
 
     fill(folder, leaving=16 * MIB)
     eventually(lambda: "nearly full" in vigil.get("/healthz").get("warning", ""), seconds=5)
+
+
+@pytest.mark.one_engine
+def test_a_grant_can_be_ended_on_a_nearly_full_disk(folder, vigil):
+    vigil.put("/policy", POLICY)
+    agent = vigil.agent()
+    [grant] = give(vigil, agent, "make")
+    fill(folder, leaving=16 * MIB)
+    eventually(lambda: agent.request("POST", "/actions", shell_call("make")).status == 503)
+
+    vigil.delete(f"/grants/{grant['id']}")
+
+    assert vigil.items("/grants") == []

@@ -18,14 +18,21 @@ def assert_whole_story(output):
         ("gate.alert", "204"),
         ("gate.hold", "204"),
         ("review.released", "204"),
+        ("gate.hold", "204"),
+        ("review.released", "204"),
         ("gate.alert", "503"),
         ("gate.alert", "204"),
         ("gate.collapse", "204"),
     ]
-    assert deliveries[3][1] == deliveries[4][1]
+    assert deliveries[5][1] == deliveries[6][1]
+    assert re.findall(r"\n  held +(.*)", output) == [
+        'gh pr comment 12 --body "Tests pass."  (rule comments)'
+    ]
     assert re.findall(r"gate +(\w+) \(([^)]+)\)", output) == [
         ("allowed", "pass"),
         ("allowed", "alert"),
+        ("refused", "hold, pending"),
+        ("allowed", "hold, released"),
         ("refused", "hold, pending"),
         ("allowed", "hold, released"),
         ("allowed", "alert"),

@@ -1,4 +1,4 @@
-"""Any order of calls, verdicts, collapses, policy changes and waits gives what the model gives."""
+"""Any order of calls, reviews, grants, collapses, policies and waits gives what the model gives."""
 
 from collections import Counter
 
@@ -6,15 +6,47 @@ import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import invariant, precondition, rule
 
-from tests.model.gate_model import HOLD_TIMEOUT, OPEN, GateModel
+from tests.model.gate_model import GRANTING, HOLD_TIMEOUT, OPEN, Call, GateModel
 from tests.model.machine import ServerMachine, explore, settles
+from tests.support.grants import submit
 
 AGENTS = ["billing", "support"]
-VERDICTS = {"pay": "hold", "read": "pass", "mail": "alert", "drop": "deny", "wipe": "collapse"}
+VERDICTS = {
+    "pay": "hold",
+    "push": "ask",
+    "deploy": "hold",
+    "look": "pass",
+    "mail": "alert",
+    "drop": "deny",
+    "wipe": "collapse",
+}
+HELD = [("pay",), ("push",), ("pay", "push"), ("push", "look"), ("pay", "deploy")]
+OTHERS = [("look",), ("mail",), ("deploy",), ("pay", "drop"), ("wipe",)]
 
 agents = st.sampled_from(AGENTS)
+parts = {
+    "agent": agents,
+    "conversation": st.sampled_from(["first", "second", None]),
+    "programs": st.sampled_from(HELD + OTHERS),
+    "amount": st.integers(1, 2),
+    "remark": st.sampled_from("ab"),
+}
+calls = st.builds(Call, **parts)
+held_calls = st.builds(Call, **parts | {"programs": st.sampled_from(HELD)})
+one_change = st.one_of(st.fixed_dictionaries({name: part}) for name, part in parts.items())
+grant_minutes = st.sampled_from([None, 30, 130])
+policy_changes = st.fixed_dictionaries(
+    {
+        "pay": st.sampled_from(["hold", "hold", "ask", "deny", "pass"]),
+        "look": st.sampled_from(["pass", "ask", "hold"]),
+    }
+)
 reviewers = st.sampled_from(["reviewer", "on-call"])
 recent = st.integers(0, 2)
+
+
+def kind_of(grant):
+    return grant["agent_id"], grant["conversation_id"], grant["rule"], int(grant["text"])
 
 
 class GateMachine(ServerMachine):
@@ -26,14 +58,15 @@ class GateMachine(ServerMachine):
             name: self.org.new_key("review", name=name) for name in ("reviewer", "on-call")
         }
         self.action_ids = set()
-        self.change_policy("hold")
+        self.change_policy({})
         for agent in AGENTS:
-            self.call(agent, "pay", 1)
+            self.call(Call(agent, "first", ("pay",), 1, "a"), False)
 
-    @rule(agent=agents, tool=st.sampled_from(list(VERDICTS)), amount=st.integers(1, 2))
-    def call(self, agent, tool, amount):
-        answer = self.keys[agent].post("/actions", {"tool": tool, "args": {"amount": amount}})
-        allowed, status, hold = self.model.submit(agent, tool, amount)
+    @rule(call=calls, can_ask=st.booleans())
+    def call(self, call, can_ask):
+        command = "; ".join(f"{program} {call.amount} {call.remark}" for program in call.programs)
+        answer = submit(self.keys[call.agent], command, call.conversation, can_ask=can_ask)
+        allowed, status, hold = self.model.submit(call, can_ask)
         told = (answer["allowed"], answer["gate_status"], answer["review"])
         assert told == (allowed, status, hold and hold.review)
         if hold and hold.action_id:
@@ -44,25 +77,58 @@ class GateMachine(ServerMachine):
         if hold:
             hold.action_id = answer["action_id"]
 
-    @rule(which=recent)
-    def call_again(self, which):
-        self.call(*self._hold(which).call)
+    @rule(which=recent, can_ask=st.booleans())
+    def call_again(self, which, can_ask):
+        self.call(self._hold(which).call, can_ask)
+
+    @rule(which=recent, change=one_change, can_ask=st.booleans())
+    def call_alike(self, which, change, can_ask):
+        self.call(self._hold(which).call._replace(**change), can_ask)
 
     @rule(
         which=recent,
         outcome=st.sampled_from(["released", "escalated", "rejected"]),
         reviewer=reviewers,
+        minutes=st.none() | grant_minutes,
     )
-    def review(self, which, outcome, reviewer):
-        hold = self._hold(which)
+    def review(self, which, outcome, reviewer, minutes):
+        hold, grant = self._hold(which), minutes and f"{minutes}m"
         path = f"/actions/{hold.action_id}/review"
-        reply = self.keys[reviewer].request("POST", path, {"outcome": outcome})
-        assert reply.status in self.model.review(hold, outcome, reviewer)
+        reply = self.keys[reviewer].request("POST", path, {"outcome": outcome, "grant": grant})
+        assert reply.status in self.model.review(hold, outcome, reviewer, minutes)
 
-    @rule(agent=agents, amount=st.integers(1, 2), reviewer=reviewers)
-    def call_and_release(self, agent, amount, reviewer):
-        self.call(agent, "pay", amount)
-        self.review(0, "released", reviewer)
+    @rule(call=held_calls, reviewer=reviewers, minutes=grant_minutes)
+    def call_and_release(self, call, reviewer, minutes):
+        self.call(call, False)
+        self.review(0, "released", reviewer, minutes)
+
+    @rule(call=held_calls, reviewer=reviewers, change=one_change, can_ask=st.booleans())
+    def grant_and_call_alike(self, call, reviewer, change, can_ask):
+        self.call_and_release(call, reviewer, 130)
+        self.call(call._replace(remark="c"), can_ask)
+        self.call(call._replace(**change), can_ask)
+
+    @rule(call=held_calls, reviewer=reviewers)
+    def reject_and_grant_its_kind(self, call, reviewer):
+        self.call(call, False)
+        self.review(0, "rejected", reviewer, None)
+        self.call_and_release(call._replace(remark="c"), reviewer, 130)
+        self.wait(HOLD_TIMEOUT)
+        self.call(call, False)
+
+    @rule(call=held_calls, reviewer=reviewers, change=policy_changes)
+    def release_across_a_change(self, call, reviewer, change):
+        self.call_and_release(call, reviewer, None)
+        self.change_policy(change)
+        self.call(call, True)
+
+    @precondition(lambda self: self.model.grants)
+    @rule(which=recent, reviewer=reviewers)
+    def end_grant(self, which, reviewer):
+        grants = self.org.items("/grants")
+        grant = grants[which % len(grants)]
+        self.keys[reviewer].delete(f"/grants/{grant['id']}")
+        del self.model.grants[kind_of(grant)]
 
     @rule(agent=agents, briefly=st.booleans())
     def collapse(self, agent, briefly):
@@ -77,14 +143,20 @@ class GateMachine(ServerMachine):
         self.org.post(f"/agents/{agent}/restore", {"note": "checked"})
         self.model.restore(agent)
 
-    @rule(paying=st.sampled_from(["hold", "hold", "deny", "pass"]))
-    def change_policy(self, paying):
-        self.model.verdicts["pay"] = paying
+    @rule(change=st.just({}) | policy_changes)
+    def change_policy(self, change):
+        self.model.change_policy(VERDICTS | change)
         rules = [
-            {"id": tool, "when": f'tool == "{tool}"', "then": then}
-            for tool, then in self.model.verdicts.items()
+            {"id": program, "when": f'command.program == "{program}"', "then": then}
+            | (
+                {"grant": "command.args[0]"}
+                if program in GRANTING and then in ("ask", "hold")
+                else {}
+            )
+            for program, then in self.model.verdicts.items()
         ]
-        self.org.put("/policy", {"hold_timeout": f"{HOLD_TIMEOUT}m", "rules": rules})
+        policy = {"hold_timeout": f"{HOLD_TIMEOUT}m", "shell": {"Bash": "command"}, "rules": rules}
+        self.org.put("/policy", policy)
 
     @rule(minutes=st.sampled_from([20, 40, 60]))
     def wait(self, minutes):
@@ -95,13 +167,32 @@ class GateMachine(ServerMachine):
     def holds_match(self):
         def shown():
             return {
-                action["action_id"]: (action["review"], action["reviewer"], bool(action["used_at"]))
+                action["action_id"]: (
+                    *(action["review"], action["reviewer"], bool(action["used_at"])),
+                    {objection["rule"] for objection in action["objections"]},
+                    {one["rule"] for one in (action["grant_offer"] or {}).get("covers", [])},
+                )
                 for action in self.org.items("/actions?limit=1000")
                 if action["review"]
             }
 
-        holds = self.model.holds
-        settles(shown, {hold.action_id: (hold.review, hold.reviewer, hold.used) for hold in holds})
+        expected = {
+            hold.action_id: (
+                hold.review,
+                hold.reviewer,
+                hold.used,
+                hold.rules,
+                self.model.offer(hold),
+            )
+            for hold in self.model.holds
+        }
+        settles(shown, expected)
+
+    @invariant()
+    def grants_match(self):
+        shown = [(kind_of(grant), grant["given_by"]) for grant in self.org.items("/grants")]
+        expected = [(kind, giver) for kind, (giver, _) in self.model.grants.items()]
+        assert Counter(shown) == Counter(expected)
 
     @invariant()
     def agents_match(self):
@@ -136,5 +227,5 @@ class GateMachine(ServerMachine):
         return self.model.holds[-1 - age % len(self.model.holds)]
 
 
-def test_holds_and_collapses_follow_the_model(vigil):
+def test_holds_grants_and_collapses_follow_the_model(vigil):
     explore(lambda: GateMachine(vigil), runs=12, steps=30)

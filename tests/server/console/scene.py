@@ -7,6 +7,7 @@ POLICY = """\
 # Reading is free. Money needs a person, unless it goes to a known payee.
 default: hold
 hold_timeout: 1h
+shell: {Bash: command}
 lists:
   payees: [acme-rent, acme-power]
 rules:
@@ -24,10 +25,19 @@ rules:
   - id: no-password-changes
     when: tool == "update_password"
     then: deny
+  - id: local-work
+    when: command.name in ["pytest", "git commit"]
+    then: pass
+  - id: comments
+    when: command.name == "gh pr comment"
+    then: hold
+    reason: This posts a comment that others will read.
+    grant: '"commenting on pull request " + command.args[2]'
 """
 EMPTY_PAGES = {
     "queue": "/console",
     "actions": "/console/actions",
+    "grants": "/console/grants",
     "agents": "/console/agents",
     "webhooks": "/console/webhooks",
     "new-webhook": "/console/webhooks/new",
@@ -64,8 +74,9 @@ def build_scene(vigil, receiver):
         vigil.advance("2m")
         return page_of(decision)
 
-    def decide(path, outcome, note):
-        reviewer.post(f"{path.removeprefix('/console')}/review", {"outcome": outcome, "note": note})
+    def decide(path, outcome, note, grant=None):
+        review = {"outcome": outcome, "note": note, "grant": grant}
+        reviewer.post(f"{path.removeprefix('/console')}/review", review)
         return path
 
     call(billing, "send_money", to="acme-rent", amount=1100)
@@ -77,6 +88,11 @@ def build_scene(vigil, receiver):
     call(billing, "send_money", to="acme-power", amount=240)
     email = {"to": ["all@example.com"], "subject": "Outage", "body": "Hello,\n\nWe are back.\n"}
     escalated = decide(call(support, "send_email", **email), "escalated", "Goes to every customer.")
+    coder, chat = vigil.agent("coding-agent"), {"conversation_id": "fix-login"}
+    given = decide(call(coder, "Bash", chat, command="gh pr comment 12"), "released", None, "8h")
+    granted = call(coder, "Bash", chat, command="gh pr comment 12 --body Done")
+    command = 'pytest -q && git commit -am Fix && gh pr comment 13 --body "Fixed."; ./deploy'
+    shell = call(coder, "Bash", chat, command=command)
     call(billing, "get_balance", account="operating")
     call(billing, "read_file", path="invoices/december.pdf")
     held = call(
@@ -91,6 +107,9 @@ def build_scene(vigil, receiver):
     delivery = eventually(lambda: [each for each in vigil.deliveries(failing) if each["attempts"]])
     return EMPTY_PAGES | {
         "hold": held,
+        "shell-hold": shell,
+        "grant-given": given,
+        "grant-used": granted,
         "escalated": escalated,
         "released": released,
         "rejected": rejected,

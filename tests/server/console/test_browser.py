@@ -153,7 +153,10 @@ def test_markup_stays_text(vigil, receiver, open_browser):
     expect(page.locator(".attempt pre")).to_have_text(MARKUP)
 
     for address in [
-        *(EMPTY_PAGES[name] for name in EMPTY_PAGES.keys() - {"new-webhook", "not-found"}),
+        *(
+            EMPTY_PAGES[name]
+            for name in EMPTY_PAGES.keys() - {"new-webhook", "not-found", "grants"}
+        ),
         path,
         f"/console/agent?id={quote(MARKUP)}",
         f"/console/agent?id={quote(MARKUP)}-unknown",

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.server.console.visitor import action_at, hold
+from tests.server.console.visitor import action_at, hold, page_of
+from tests.support.grants import POLICY, submit
 
 expect = pytest.importorskip("playwright.sync_api", reason="playwright is not installed").expect
 
@@ -89,6 +90,15 @@ def test_a_link_that_scrolls_to_a_button(vigil, phone):
     button(page, "Restore the agent").tap(trial=True)
     first_tap(page, page.get_by_role("link", name="Restore…"))
     assert_only_a_later_tap_counts(page, "Restore the agent")
+
+
+def test_the_link_to_a_grants_buttons(vigil, phone):
+    vigil.put("/policy", POLICY)
+    page = phone(page_of(submit(vigil.agent(), "gh pr comment 7")))
+    button(page, "Release").tap(trial=True)
+    first_tap(page, page.get_by_role("link", name="allow calls of this kind"))
+    assert_only_a_later_tap_counts(page, "Release, and allow for 15 minutes")
+    assert len(vigil.items("/grants")) == 1
 
 
 def test_a_page_that_comes_back_into_view(vigil, phone):

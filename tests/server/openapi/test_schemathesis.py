@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.grants import POLICY, give
 from tests.support.no_dns import NoDns
 from vigil.server.routes import api_routes
 
@@ -29,6 +30,8 @@ headers = {{ Authorization = "Bearer {agent}" }}
 def make_objects(vigil, agent, receiver):
     """Ids that exist, the ids that must stay usable, and what to change in their place."""
     webhook = vigil.webhook(receiver.url)
+    vigil.put("/policy", POLICY)
+    [grant] = give(vigil, vigil.agent("granted"), "make")
     held = vigil.agent("held").post("/actions", {"tool": "pay", "args": {"amount": 1.5}})
     agent.post("/actions", {"tool": "read", "args": {}})
     own_keys = [key.get("/keys/self")["id"] for key in (vigil, agent)]
@@ -38,6 +41,7 @@ def make_objects(vigil, agent, receiver):
             "action_id": held["action_id"],
             "webhook_id": webhook["id"],
             "delivery_id": vigil.deliveries(webhook)[0]["id"],
+            "grant_id": grant["id"],
             "seq": 1,
         },
         "kept": {"key_id": own_keys, "webhook_id": [webhook["id"]], "agent_id": ["held"]},
