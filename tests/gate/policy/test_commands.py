@@ -34,6 +34,13 @@ def test_recorded_actions_are_replayed(vigil):
     assert [(c["was"], c["now"], c["rule"]) for c in report["changes"]] == [("pass", "deny", "big")]
 
 
+def test_an_ask_that_was_held_is_no_change(vigil):
+    vigil.put("/policy", "default: ask")
+    assert vigil.agent().post("/actions", {"tool": "pay", "args": {}})["gate_status"] == "hold"
+    replayed = run(vigil.env, "policy", "test", "-", "--json", input="default: ask")
+    assert json.loads(replayed.stdout)["changes"] == []
+
+
 def test_a_file_of_calls_is_replayed_without_a_server(tmp_path):
     calls = tmp_path / "calls.jsonl"
     calls.write_text('{"tool": "pay", "args": {"amount": 11}, "gate_status": "pass"}\n\n')

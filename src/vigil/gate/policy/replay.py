@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from vigil import jsontext
 from vigil.errors import Invalid
 from vigil.gate.policy.evaluator import Evaluator
-from vigil.gate.policy.model import STRICTNESS, Call, Status, Verdict
+from vigil.gate.policy.model import STRICTNESS, Call, Objection, Status, Verdict
 from vigil.gate.policy.rules import Policy
 
 Records = Iterator[tuple[str, Any]]  # Each call comes with its place, such as "line 3".
@@ -24,6 +24,12 @@ class _Record(Struct):
     bii_before: Annotated[float, Meta(ge=0, le=1)] | None = None
     action_id: int | None = None
     rule: str | None = None
+    objections: list[Objection] | None = None
+
+    def __post_init__(self) -> None:
+        """An `ask` is recorded as a hold if nobody could be asked, or if a grant covered it."""
+        if {objection.status for objection in self.objections or ()} == {"ask"}:
+            self.gate_status = "ask"
 
 
 class _Interruptions:
