@@ -24,14 +24,17 @@ positive_data_acceptance.expected-statuses = ["2xx", "403", "404", "409", "422"]
 [[operations]]
 include-name = "POST /actions"
 headers = {{ Authorization = "Bearer {agent}" }}
+
+# Grants are kept in another org, since each new policy would end them.
+[[operations]]
+include-path-regex = "^/grants"
+headers = {{ Authorization = "Bearer {granting}" }}
 """
 
 
 def make_objects(vigil, agent, receiver):
     """Ids that exist, the ids that must stay usable, and what to change in their place."""
     webhook = vigil.webhook(receiver.url)
-    vigil.put("/policy", POLICY)
-    [grant] = give(vigil, vigil.agent("granted"), "make")
     held = vigil.agent("held").post("/actions", {"tool": "pay", "args": {"amount": 1.5}})
     agent.post("/actions", {"tool": "read", "args": {}})
     own_keys = [key.get("/keys/self")["id"] for key in (vigil, agent)]
@@ -41,7 +44,6 @@ def make_objects(vigil, agent, receiver):
             "action_id": held["action_id"],
             "webhook_id": webhook["id"],
             "delivery_id": vigil.deliveries(webhook)[0]["id"],
-            "grant_id": grant["id"],
             "seq": 1,
         },
         "kept": {"key_id": own_keys, "webhook_id": [webhook["id"]], "agent_id": ["held"]},
@@ -57,7 +59,11 @@ def test_the_server_does_what_its_description_says(start_vigil, receiver, tmp_pa
     vigil = start_vigil(resolver=NoDns)
     agent = vigil.agent()
     given = {"receiver": receiver.url, **make_objects(vigil, agent, receiver)}
-    (tmp_path / "schemathesis.toml").write_text(CONFIG.format(admin=vigil.key, agent=agent.key))
+    granting = vigil.new_org("granting")
+    granting.put("/policy", POLICY)
+    given["real"]["grant_id"] = give(granting, granting.agent(), "make")[0]["id"]
+    config = CONFIG.format(admin=vigil.key, agent=agent.key, granting=granting.key)
+    (tmp_path / "schemathesis.toml").write_text(config)
     environment = {
         "SCHEMATHESIS_HOOKS": str(Path(__file__).with_name("hooks.py")),
         "FUZZING_GIVEN": json.dumps(given),

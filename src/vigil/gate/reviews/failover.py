@@ -35,7 +35,7 @@ def _void(head: Head) -> None:
 
 def _report(failover: _Failover) -> None:
     log.warning(
-        "the database failed over, so unused releases were voided; "
+        "the database failed over, so unused releases were voided and grants ended; "
         "if it lost commits, run `vigil admin restore`",
         extra={"fields": asdict(failover)},
     )
