@@ -76,5 +76,5 @@ def test_a_reader_sees_no_text_and_ends_nothing(vigil, agent, visitor_with):
 
     for path in ("/console/grants", page_of(grant), page_of(submit(agent, "gh pr comment SECRET"))):
         assert "SECRET" not in reader.read(path)
-    assert reader.submit(f"/console/grants/{grant['id']}/end").status == 403
+    assert reader.submit(f"/console/grants/end?id={grant['id']}").status == 403
     assert vigil.items("/grants") == [grant]
