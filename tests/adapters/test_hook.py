@@ -77,7 +77,7 @@ async def test_a_wrong_environment_blocks_and_names_the_variable(allowing, varia
 
 
 @pytest.mark.parametrize(
-    "module", ["cli/hook_process.py", "adapters/hook.py", "client/api.py", "errors.py"]
+    "module", ["cli/hook_process.py", "adapters/hook/command.py", "client/api.py", "errors.py"]
 )
 async def test_a_broken_installation_blocks(allowing, tmp_path, module):
     shutil.copytree(Path(vigil.__file__).parent, tmp_path / "vigil")

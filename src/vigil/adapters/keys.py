@@ -14,12 +14,10 @@ def refuse_operator_key() -> None:
         )
 
 
-def require_one_agents_key(api: Api) -> None:
+def require_one_agents_key(api: Api, name: str = "VIGIL_AGENT_KEY") -> None:
     key = api.json("GET", "/keys/self", timeout=ANSWER_TIME)
     remedy = "Use a key with the scope `agent` that is bound to this one agent"
     if "agent" not in key["scopes"]:
-        raise Forbidden(f"VIGIL_AGENT_KEY is an operator's key. {remedy}")
+        raise Forbidden(f"{name} is an operator's key. {remedy}")
     if key["agent_id"] == "*":
-        raise Forbidden(
-            f'VIGIL_AGENT_KEY is bound to "*", so the agent could pass for any other. {remedy}'
-        )
+        raise Forbidden(f'{name} is bound to "*", so the agent could pass for any other. {remedy}')

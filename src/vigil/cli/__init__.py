@@ -10,7 +10,7 @@ def main() -> None:
     if command not in (["serve"], ["demo"], ["listen"], ["mcp"]):
         gc.set_threshold(50_000)
     # The hook starts before every tool call, and importing click would double its time.
-    if command == ["hook"] and arguments[:1] not in (["settings"], ["-h"], ["--help"]):
+    if command == ["hook"] and arguments[:1] not in (["setup"], ["settings"], ["-h"], ["--help"]):
         try:
             from vigil.cli.hook_process import run
         except BaseException as error:

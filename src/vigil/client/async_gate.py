@@ -49,10 +49,11 @@ class AsyncGate:
         context: Mapping[str, Any] | None = None,
         *,
         timeout: float | None = None,
+        can_ask: bool = False,
     ) -> Decision:
         """Return the gate's decision, or raise a `Refusal` if there is none."""
         timeout = self.timeout if timeout is None else timeout
-        question = Question(tool, args, context, self.agent_id, timeout)
+        question = Question(tool, args, context, self.agent_id, timeout, can_ask=can_ask)
         async with nullcontext(self._session) if self._session else self._open() as session:
             while True:
                 await asyncio.sleep(question.pause())

@@ -10,7 +10,7 @@ from vigil.errors import Forbidden, Refusal
 class Decision(NamedTuple):
     action_id: int
     allowed: bool
-    gate_status: Literal["pass", "alert", "hold", "deny", "collapse"]
+    gate_status: Literal["pass", "alert", "ask", "hold", "deny", "collapse"]
     review: Literal["pending", "escalated", "released", "rejected"] | None
     reason: str | None
     bii: float
@@ -30,7 +30,11 @@ class Decision(NamedTuple):
     @property
     def message(self) -> str:
         """What happened and what to do about it, for a model or a person."""
-        advice = "It did not run. Do not try to get the same effect in another way."
+        # A reviewer's note or a rule's reason may ask for another way, and then it comes first.
+        advice = (
+            "It did not run. If that says what to do instead, do so. "
+            "Otherwise, do not try to get the same effect in another way."
+        )
         if self.allowed:
             verdict, advice = "allowed this call", ""
         elif self.gate_status == "collapse":
@@ -38,6 +42,8 @@ class Decision(NamedTuple):
         elif self.waiting:
             verdict = "held this call for review"
             advice = "It did not run. Call again with exactly the same arguments to keep waiting."
+        elif self.gate_status == "ask":
+            verdict, advice = "leaves this call to the user", "It may run only if they agree."
         elif self.review == "rejected":
             verdict = "rejected this call in review"
         else:
@@ -69,5 +75,8 @@ class Blocked(Forbidden):
         except Blocked:
             raise
         except Exception as error:
-            cause = error if isinstance(error, Refusal) else repr(error)
-            raise cls(f"VIGIL could not judge this call, so it did not run: {cause}") from error
+            raise cls.unjudged(error if isinstance(error, Refusal) else repr(error)) from error
+
+    @classmethod
+    def unjudged(cls, cause: object) -> "Blocked":
+        return cls(f"VIGIL could not judge this call, so it did not run: {cause}")

@@ -41,10 +41,11 @@ class Gate:
         context: Mapping[str, Any] | None = None,
         *,
         timeout: float | None = None,
+        can_ask: bool = False,
     ) -> Decision:
         """Return the gate's decision, or raise a `Refusal` if there is none."""
         timeout = self.timeout if timeout is None else timeout
-        question = Question(tool, args, context, self.agent_id, timeout)
+        question = Question(tool, args, context, self.agent_id, timeout, can_ask=can_ask)
         while True:
             time.sleep(question.pause())
             body, seconds = question.request()

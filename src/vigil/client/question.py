@@ -40,6 +40,8 @@ class Question:
         agent_id: str | None,
         timeout: float,
         clock: Callable[[], float] = monotonic,
+        *,
+        can_ask: bool = False,
     ) -> None:
         self._clock = clock
         self._deadline = clock() + timeout
@@ -53,9 +55,11 @@ class Question:
 
         if not isinstance(args, Mapping | EncodedArgs):
             raise Invalid("the tool's arguments: not a JSON object")
-        action = {"tool": tool, "context": dict(context or {})}
+        action: dict[str, object] = {"tool": tool, "context": dict(context or {})}
         if agent_id is not None:
             action["agent_id"] = agent_id
+        if can_ask:
+            action["can_ask"] = True
         try:
             encoded = args if isinstance(args, EncodedArgs) else _to_json(dict(args)).encode()
             self._action = b'%b,"args":%b}' % (_to_json(action).encode()[:-1], encoded)

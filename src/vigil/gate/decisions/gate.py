@@ -3,7 +3,8 @@
 import asyncio
 import time
 from collections import defaultdict
-from typing import Protocol
+from collections.abc import Callable
+from typing import Protocol, TypeVar
 
 from msgspec.structs import replace
 
@@ -22,6 +23,8 @@ from vigil.limits import ProcessorShare
 from vigil.orgs.idempotency import make_ticket
 from vigil.orgs.keys import Key
 from vigil.times import Clock
+
+T = TypeVar("T")
 
 _MOST_JUDGEMENTS = 40
 
@@ -52,11 +55,7 @@ class Gate:
     async def submit(self, caller: Caller, body: bytes, idempotency_key: str | None) -> Decision:
         """`body` is the JSON of a `NewAction`."""
         began, key, share = time.monotonic(), caller.key, caller.processor
-        share.check_queue()
-        if is_dense(body):
-            request = await self._evaluator.workers.run(share, read_action, body, key.agent_id)
-        else:
-            request = await share.run(read_action, body, key.agent_id)
+        request = await self.read(caller, read_action, body, key.agent_id)
         submission = await share.run(self._submission, key, request, idempotency_key)
         for _ in range(_MOST_JUDGEMENTS):
             answer = await self._decide(submission, request, caller)
@@ -71,6 +70,13 @@ class Gate:
             if not await self.waiters.wait(key.org_id, answer.action_id, seconds):
                 return answer
         raise Unavailable("the policy or the agent's score kept changing; try again")
+
+    async def read(self, caller: Caller, reader: Callable[..., T], body: bytes, *more: object) -> T:
+        """Runs `reader` at the caller's cost, in a worker process if the body is slow to parse."""
+        caller.processor.check_queue()
+        if is_dense(body):
+            return await self._evaluator.workers.run(caller.processor, reader, body, *more)
+        return await caller.processor.run(reader, body, *more)
 
     async def set_policy(self, key: Key, source: bytes) -> str:
         policy = await self._evaluator.load(source)

@@ -1,0 +1,1 @@
+"""Puts Claude Code and Codex behind the gate, through their `PreToolUse` hooks."""

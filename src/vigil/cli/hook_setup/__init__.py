@@ -1,0 +1,1 @@
+"""The settings that put a coding agent behind the gate, where no repository can undo them."""
