@@ -62,15 +62,22 @@ def cases(
         run = partial(subprocess.run, env=env | settings, stdout=subprocess.DEVNULL, check=True)
         return partial(run, command, input=stdin)
 
-    def hook(call: dict[str, object]) -> Work:
+    def hook_input(call: dict[str, object]) -> bytes:
         event = {"hook_event_name": "PreToolUse", "session_id": "benchmark", "cwd": "/repo"}
-        asked = {**event, "tool_name": call["tool"], "tool_input": call["args"]}
-        return process(VIGIL, "hook", stdin=json.dumps(asked).encode(), VIGIL_AGENT_KEY=agent_key)
+        return json.dumps({**event, "tool_name": call["tool"], "tool_input": call["args"]}).encode()
+
+    def hook(call: dict[str, object]) -> Work:
+        return process(VIGIL, "hook", stdin=hook_input(call), VIGIL_AGENT_KEY=agent_key)
+
+    def http_hook() -> bool:
+        link.request("POST", "/hooks/claude-code", hook_input(SMALL), as_agent)
+        return link.getresponse().read() == b"{}"
 
     return {
         "Requests": {
             "GET /healthz": partial(get, "/healthz"),
             "API route: POST /actions": partial(post, SMALL),
+            "HTTP hook: a shell command": http_hook,
             "Console page: /console/actions": partial(get, "/console/actions"),
         },
         "Processes": {

@@ -80,7 +80,7 @@ class Laptop:
         return model.results
 
     @contextmanager
-    def claude_in_a_terminal(self, calls):
+    def claude_in_a_terminal(self, calls, mode="default"):
         state = {
             "hasCompletedOnboarding": True,
             "customApiKeyResponses": {"approved": [MODEL_KEY[-20:]], "rejected": []},
@@ -105,7 +105,7 @@ class Laptop:
 
         with scripted_model(calls) as model:
             process = subprocess.Popen(
-                [*_WITH_OWN_ETC, self.etc, *self._claude(model), "Go."],
+                [*_WITH_OWN_ETC, self.etc, *self._claude(model, mode), "Go."],
                 cwd=self.project,
                 env=self.env,
                 start_new_session=True,
@@ -147,7 +147,7 @@ class Laptop:
         assert len(model.results) == len(calls), done
         return model.results
 
-    def _claude(self, model):
+    def _claude(self, model, mode="default"):
         return [
             "env",
             f"ANTHROPIC_BASE_URL={model.url}",
@@ -155,5 +155,5 @@ class Laptop:
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
             installed("@anthropic-ai/claude-code-*/claude"),
             "--permission-mode",
-            "default",
+            mode,
         ]

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from tests.adapters.doors import VIGIL
 from tests.support.stub_gate import stub_gate
 from tests.support.waiting import eventually
 
@@ -16,17 +17,19 @@ POLICY = """
 default: pass
 rules:
   - {id: asked, when: 'strings(args).exists(text, text.contains("asked."))', then: ask}
-  - {id: held, when: 'strings(args).exists(text, text.contains("held."))', then: hold}
+  - id: held
+    when: strings(args).exists(text, text.contains("held."))
+    then: hold
+    grant: '"making held files"'
   - {id: denied, when: 'strings(args).exists(text, text.contains("denied."))', then: deny}
 """
-WITHOUT_ASK = POLICY.replace("then: ask", "then: hold")
 SET_UPS = {"command": [], "http": ["--http"], "codex": ["--for", "codex"]}
 
 
 class Agent:
     def __init__(self, laptop, kind):
         self.laptop, self.kind, self.vigil = laptop, kind, laptop.vigil
-        self.vigil.put("/policy", WITHOUT_ASK)
+        self.vigil.put("/policy", POLICY)
         laptop.install(*SET_UPS[kind])
 
     def touch(self, name):
@@ -45,9 +48,9 @@ class Agent:
             return self.laptop.codex(calls)
         return self.laptop.claude(calls, "--allowedTools", "Bash,Write,Read")
 
-    def review(self, outcome, note=None):
+    def review(self, outcome, **fields):
         [hold] = eventually(lambda: self.vigil.items("/actions?review=open"))
-        self.vigil.post(f"/actions/{hold['action_id']}/review", {"outcome": outcome, "note": note})
+        self.vigil.post(f"/actions/{hold['action_id']}/review", {"outcome": outcome, **fields})
 
 
 @pytest.fixture(params=SET_UPS)
@@ -72,10 +75,27 @@ def test_a_release_runs_and_a_rejection_brings_its_note(agent):
     with ThreadPoolExecutor() as threads:
         running = threads.submit(agent.run, agent.touch("1-held"), agent.touch("2-held"))
         agent.review("released")
-        agent.review("rejected", "Retry with 4000")
+        agent.review("rejected", note="Retry with 4000")
         read = running.result()
     assert agent.laptop.made() == {"1-held"}
     assert "Retry with 4000. It did not run. If that says what to do instead, do so." in read[1]
+
+
+def test_a_grant_lets_the_conversations_next_call_run(agent):
+    with ThreadPoolExecutor() as threads:
+        running = threads.submit(agent.run, agent.touch("1-held"), agent.edit("2-held"))
+        agent.review("released", grant="1h")
+        running.result()
+    assert agent.laptop.made() == {"1-held", "2-held"}
+
+
+def test_one_starter_serves_both_programs(agent):
+    laptop = agent.laptop
+    assert laptop.run(VIGIL, "policy", "init", "coding").returncode == 0
+    agent.vigil.put("/policy", (laptop.project / "policy.yaml").read_text())
+    read = agent.run(agent.touch("a"), agent.edit("b"), agent.edit("../home/.local/share/vigil/c"))
+    assert laptop.made() == {"a", "b"}
+    assert "may not touch the gate's data" in read[2]
 
 
 def test_nothing_runs_while_the_server_is_down(agent):
@@ -92,7 +112,6 @@ def test_nothing_runs_under_a_revoked_key(agent):
 
 
 def test_an_ask_that_nobody_would_see_goes_to_a_reviewer(agent):
-    agent.vigil.put("/policy", POLICY)
     with ThreadPoolExecutor() as threads:
         running = threads.submit(agent.run, agent.touch("asked"))
         agent.review("rejected")
@@ -100,11 +119,11 @@ def test_an_ask_that_nobody_would_see_goes_to_a_reviewer(agent):
     assert agent.laptop.made() == set()
 
 
-def test_the_user_decides_an_ask_in_their_own_prompt(claude):
-    claude.vigil.put("/policy", POLICY)
+@pytest.mark.parametrize("mode", ["default", "acceptEdits"])
+def test_the_user_decides_an_ask_in_their_own_prompt(claude, mode):
     laptop = claude.laptop
     laptop.write(laptop.home / ".claude/settings.json", {"permissions": {"allow": ["Bash"]}})
-    with laptop.claude_in_a_terminal([claude.touch("asked")]) as terminal:
+    with laptop.claude_in_a_terminal([claude.touch("asked")], mode) as terminal:
         eventually(lambda: terminal.shows("VIGIL asks you (action 1)"))
         assert laptop.made() == set()
         eventually(lambda: terminal.press(b"\r") and terminal.results)
@@ -118,6 +137,12 @@ def test_the_user_sees_where_a_hold_waits_and_is_not_asked_after_its_release(cla
         claude.review("released")
         eventually(lambda: terminal.results)
     assert claude.laptop.made() == {"held"}
+
+
+@pytest.mark.parametrize("option", ["--bare", "--safe-mode"])
+def test_options_that_skip_other_hooks_do_not_skip_this_one(claude, option):
+    read = claude.laptop.claude([claude.touch("denied")], option, "--allowedTools", "Bash")
+    assert "VIGIL denied this call" in read[0]
 
 
 def test_a_pass_leaves_claude_codes_own_rules_in_force(claude):

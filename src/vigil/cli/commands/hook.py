@@ -56,7 +56,12 @@ def command(context: click.Context, program: str, timeout: str) -> None:
 @program_option
 @click.option("--key-file", type=_FILE, required=True, help="A file that holds the agent's key.")
 @click.option("--url", metavar="URL", help="The server.  [default: VIGIL_URL]")
-@click.option("--ca", type=_FILE, help="A private authority's certificate, for an https server.")
+@click.option(
+    "--ca",
+    type=_FILE,
+    default=lambda: os.environ.get("SSL_CERT_FILE") or None,
+    help="A private authority's certificate, for an https server.  [default: SSL_CERT_FILE]",
+)
 @click.option("--http", is_flag=True, help="Let Claude Code call the server itself.")
 @click.option(
     "--timeout",
@@ -85,7 +90,7 @@ def setup(
     """
     from vigil.adapters.keys import require_one_agents_key
     from vigil.cli.hook_setup import claude_code, codex
-    from vigil.cli.hook_setup.hook import Hook, write_settings
+    from vigil.cli.hook_setup.hook import Hook, require_isolated_start, write_settings
     from vigil.client.api import Api
     from vigil.secret_settings import indirect
 
@@ -98,6 +103,8 @@ def setup(
     key = indirect(f"file:{key_file}", "--key-file")
     api = Api(url, key, key_variable="--key-file")
     hook = Hook(api.url, key_file.absolute(), ca and ca.absolute(), duration)
+    if not http:
+        require_isolated_start()
     if program == CODEX:
         path, text = codex.PATH, codex.requirements(hook)
     else:

@@ -2,12 +2,14 @@
 
 import math
 import os
+import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from vigil.adapters.hook.mapping import ENTRYPOINT_VARIABLE
 from vigil.db.files import written_whole
+from vigil.errors import Conflict
 from vigil.times import SECOND, format_duration
 
 _HOST_MARGIN = 60  # The program's own time-out comes this many seconds after the hook's.
@@ -32,6 +34,14 @@ class Hook:
         hook = [sys.executable, "-I", "-m", "vigil", "hook", "--for", program]
         timeout = ["--timeout", format_duration(self.timeout)]
         return ["/usr/bin/env", "-S", f"-i {inherited}", *fixed, *hook, *timeout]
+
+
+def require_isolated_start() -> None:
+    if subprocess.run([sys.executable, "-I", "-c", "import vigil"], capture_output=True).returncode:
+        raise Conflict(
+            "the hook would not find VIGIL, since it ignores PYTHONPATH and `pip install --user`; "
+            "install VIGIL in a virtual environment"
+        )
 
 
 def waiting_fields(url: str, timeout: int) -> dict[str, object]:
