@@ -97,7 +97,8 @@ def hook(url, key, timeout, folder):
 
     async def call(tool, args):
         command = [VIGIL, "hook", "--timeout", f"{max(timeout, 2)}s"]
-        result = await run(command, agent_environment(url, key), hook_input(tool, args))
+        environment = agent_environment(url, key, CLAUDE_PROJECT_DIR=os.getcwd())
+        result = await run(command, environment, hook_input(tool, args))
         if result.status != 2:  # as in Claude Code, any other status lets the tool run
             ran.append(args)
         return result.err

@@ -80,7 +80,9 @@ async def test_the_reviewer_sees_exactly_what_then_runs(door, open_door, vigil):
     context = {"cwd": os.getcwd()}
     if door in (doors.hook, doors.langchain, doors.async_langchain, doors.openai_agents):
         context["conversation_id"] = doors.CONVERSATION
-        if door is not doors.hook:
+        if door is doors.hook:
+            context |= {"project_dir": os.getcwd(), "home": os.environ["HOME"]}
+        else:
             context["prompt"] = doors.PROMPT
     assert action["context"] == context
     assert action["tool"] == ("mcp__notes__send" if door is doors.mcp else "send")

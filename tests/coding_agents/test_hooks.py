@@ -1,6 +1,7 @@
 """The command hook and the HTTP hook mean the same. Here the test plays the coding agent."""
 
 import json
+import os
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -130,7 +131,7 @@ def test_codex_is_never_asked_even_by_a_server_that_should_know_better():
     assert codex.stderr
     from_claude, from_codex = (json.loads(request.body) for request in gate.requests)
     assert (from_claude["can_ask"], "can_ask" in from_codex) == (True, False)
-    assert from_codex["context"]["project_dir"] == "/work/shop"
+    assert from_codex["context"]["project_dir"] == os.getcwd()
 
 
 def test_codex_gets_no_reply_to_a_release():

@@ -151,11 +151,14 @@ def test_a_pass_leaves_claude_codes_own_rules_in_force(claude):
     assert [action["gate_status"] for action in claude.vigil.items("/actions")] == ["pass"]
 
 
-def test_the_project_stays_where_the_conversation_began(claude):
-    laptop = claude.laptop
+def test_the_project_stays_where_the_conversation_began(agent):
+    laptop = agent.laptop
     (laptop.project / "web").mkdir()
-    claude.run(("Bash", {"command": "cd web"}), claude.touch("a"))
-    context = claude.vigil.get("/actions/2")["context"]
+    if agent.kind == "codex":
+        agent.run(("exec_command", {"cmd": "touch a.made", "workdir": "web"}))
+    else:
+        agent.run(("Bash", {"command": "cd web"}), agent.touch("a"))
+    context = agent.vigil.items("/actions")[0]["context"]
     assert context.pop("conversation_id")
     places = {"project_dir": laptop.project, "cwd": laptop.project / "web", "home": laptop.home}
     assert context == {name: str(path) for name, path in places.items()}

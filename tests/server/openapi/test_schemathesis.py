@@ -25,6 +25,12 @@ positive_data_acceptance.expected-statuses = ["2xx", "403", "404", "409", "422"]
 include-name = "POST /actions"
 headers = {{ Authorization = "Bearer {agent}" }}
 
+# The hook answers bad input with a 200 that denies the call, since an error could let it run.
+[[operations]]
+include-name = "POST /hooks/claude-code"
+headers = {{ Authorization = "Bearer {agent}" }}
+checks.negative_data_rejection.enabled = false
+
 # Grants are kept in another org, since each new policy would end them.
 [[operations]]
 include-path-regex = "^/grants"

@@ -23,8 +23,8 @@ def judge_input(program: str, timeout: float) -> str:
     gate = Gate(timeout=timeout)
     call = mapping.read_call(_read_input())
     call = call._replace(cwd=call.cwd or os.getcwd(), home=os.environ.get("HOME") or call.home)
-    # Claude Code's `cwd` follows the shell's `cd`. Codex's stays where the conversation began.
-    project_dir = os.environ.get("CLAUDE_PROJECT_DIR") if program == mapping.CLAUDE_CODE else None
+    # The model can move `cwd`. Codex starts its hooks in the project, and Claude Code names it.
+    project_dir = os.getcwd() if program == mapping.CODEX else os.environ.get("CLAUDE_PROJECT_DIR")
     context = mapping.context_of(call, project_dir)
     asking = mapping.can_ask(program, call, os.environ.get(mapping.ENTRYPOINT_VARIABLE, ""))
     try:

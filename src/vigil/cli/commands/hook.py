@@ -132,7 +132,7 @@ def setup(
 @command.command()
 @timeout_option
 def settings(timeout: str) -> None:
-    """Print user settings for Claude Code, to try VIGIL without root.
+    """Print Claude Code settings for a trial without root.
 
     A repository can switch these off. `vigil hook setup` gives settings that it cannot.
 
