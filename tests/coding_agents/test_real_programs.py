@@ -3,9 +3,11 @@
 Most scripted calls make one empty file in the project, so the files show what really ran.
 """
 
+import ssl
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import trustme
 
 from tests.adapters.doors import VIGIL
 from tests.support.stub_gate import stub_gate
@@ -109,6 +111,18 @@ def test_nothing_runs_under_a_revoked_key(agent):
     agent.vigil.delete(f"/keys/{key['id']}")
     agent.run(agent.touch("a"))
     assert agent.laptop.made() == set()
+
+
+def test_a_private_authority_is_trusted_once_it_is_named(agent):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    ca = agent.laptop.write(agent.laptop.home / "ca.pem", authority.cert_pem.bytes().decode())
+    with stub_gate((200, {} if agent.kind == "http" else {"allowed": True}), tls=tls) as gate:
+        options = [*SET_UPS[agent.kind], "--url", gate.url]
+        assert "certificate" in agent.laptop.set_up("--install", *options).stderr
+        agent.laptop.install(*options, "--ca", ca)
+        agent.run(agent.touch("a"))
+    assert (agent.laptop.made(), len(gate.requests)) == ({"a"}, 1)
 
 
 def test_an_ask_that_nobody_would_see_goes_to_a_reviewer(agent):

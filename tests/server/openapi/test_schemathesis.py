@@ -30,6 +30,7 @@ headers = {{ Authorization = "Bearer {agent}" }}
 include-name = "POST /hooks/claude-code"
 headers = {{ Authorization = "Bearer {agent}" }}
 checks.negative_data_rejection.enabled = false
+parameters = {{ "query.wait" = 0 }}
 
 # Grants are kept in another org, since each new policy would end them.
 [[operations]]
