@@ -73,11 +73,19 @@ def test_subcommands_flags_and_operands(text, form, operands):
         ("cd /x && rm a", [("delete", "/x/a")]),
         ("cd /x; rm a", [("delete", "/x/a"), ("delete", "/repo/a")]),
         ('cat "$x/a"', [("read", "/<unknown>/a")]),
+        ("sort a > a", [("read", "/repo/a"), ("write", "/repo/a"), ("delete", "/repo/a")]),
+        ("x=/a/b; rm $x:h", [("delete", "/<unknown>")]),  # In zsh, this is /a.
+        ("x=/a/b; rm ${x}:h", [("delete", "/a/b:h")]),
         ("./a.sh", [("run", "/repo/a.sh")]),
     ],
 )
 def test_files(text, expected):
     assert files(text) == expected
+
+
+def test_a_command_in_a_workspace_package_stays_in_the_workspace_unless_it_climbs():
+    assert ("delete", "/repo/<package>/a") in files("pnpm -F web exec rm a")
+    assert ("delete", "/<unknown>/a") in files("pnpm -F web exec rm ../a")
 
 
 def test_what_is_no_command_is_a_part_too():
@@ -110,7 +118,9 @@ def test_what_runs_may_be_unknown(text):
     assert any(part.reason for part in parts(text))
 
 
-@pytest.mark.parametrize("text", ["a 'b", "a $(b", "if a; then", "a <<E\nb", "a \0", "a )"])
+@pytest.mark.parametrize(
+    "text", ["a 'b", "a $(b", "if a; then", "a <<E\nb", "a \0", "a )", "a >! b"]
+)
 def test_text_that_does_not_parse(text):
     with pytest.raises(Unparsable):
         parts(text)

@@ -102,6 +102,8 @@ class SortedWords:
         elif role == "enter":
             path = resolve(word, self.folder)
             self.folder = path if word.known and len(path) < 4096 else UNKNOWN_FOLDER
+        elif role == "glob":
+            self.files.append(File("search", resolve(word, self.folder), wildcard=True))
         elif role in ACCESSES and word.text not in ("", "-") and word.kind != "pipe":
             self.files.append(named_file(role, word, self.folder))
             if role == "read" and (marker := _FROM_FILE.match(word.prefix)):

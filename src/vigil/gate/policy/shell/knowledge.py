@@ -18,7 +18,7 @@ ACCESSES = (
     "move",
     "delete",
 )
-ROLES = (*ACCESSES, "text", "pattern")
+ROLES = (*ACCESSES, "text", "pattern", "glob")
 
 _LISTS = ("switches", "operands", "rewrites", "names_only", "recursive", "instead")
 
@@ -33,6 +33,7 @@ class Usage:
     values: str = ""
     folder: str = ""
     elsewhere: str = ""
+    packages: str = ""
     idle: str = ""
     operands: int = 0
     dashes: str | None = None

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple, TypedDict
 from vigil.gate.policy.shell.arguments import File, SortedWords, named_file
 from vigil.gate.policy.shell.expansion import Value, literal
 from vigil.gate.policy.shell.knowledge import knowledge
-from vigil.gate.policy.shell.paths import UNKNOWN_FOLDER
+from vigil.gate.policy.shell.paths import UNKNOWN_FOLDER, resolve
 from vigil.gate.policy.shell.tokens import Span
 
 PartKind = Literal["command", "assignment", "redirection", "function", "unknown"]
@@ -73,6 +73,11 @@ def describe(command: Command) -> Part:
         files += [File("enter", words.folder), *words.files]
     for _, operator, target in command.redirections:
         files += [named_file(access, target, command.folder) for access in _uses(operator, target)]
+    # The shell empties the target of `sort a > a` before the command can read it.
+    inputs = {file.path for file in files if file.access in ("read", "search")}
+    for _, operator, target in command.redirections:
+        if operator in (">", ">|", "&>") and (path := resolve(target, command.folder)) in inputs:
+            files.append(File("delete", path))
     assignments = [f"{variable}={value.text}" for variable, value in command.assignments]
     fields: Fields = {
         "kind": command.kind,

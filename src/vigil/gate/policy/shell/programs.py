@@ -9,6 +9,7 @@ from vigil.gate.policy.shell.knowledge import Usage, knowledge
 from vigil.gate.policy.shell.limits import Budget, Unsure
 
 _SUPPLIED = Value((("supplied", "{}"),), many=True)
+_SOME_PACKAGE = literal("<package>")
 _SHELL_OPTIONS = ("errexit", "nounset", "pipefail", "xtrace")
 
 
@@ -52,7 +53,11 @@ def wrapped(usage: Usage, args: list[Value], budget: Budget) -> Iterator[Wrapped
     own += args[: usage.operands]
     args = args[usage.operands :]
     folders = [value for flag, value in flags if flag in usage.folder.split()]
-    if len(folders) > 1 or any(flag in usage.elsewhere.split() for flag, _ in flags):
+    if any(flag in usage.packages.split() for flag, _ in flags):
+        # Whichever package it is, a path that does not climb stays in the workspace.
+        stays = all(arg.known and ".." not in arg.text for arg in args)
+        folders.append(_SOME_PACKAGE if stays else UNKNOWN)
+    if len(folders) > 1:
         folders = [UNKNOWN]
     folder = folders[0] if folders else None
     if usage.runs == "script":

@@ -152,6 +152,9 @@ class _Words(_Cursor):
             text = _compiled(rf"\\(?:([\\$`{closer}])|\n)").sub(r"\1", found[1])
             script = self.inner(text, start).script(nested=False)
             return Piece("command", quoted=quoted, script=script)
+        # In zsh, `$x:h` and `$x[1]` are parts of the value.
+        if found := self.take(rf"\${NAME}(?=:[A-Za-z&]|\[)"):
+            return Piece("parameter", found[0], quoted)
         if found := self.take(rf"\$({NAME})(?!\\\n[^ \t\n])|\$\{{({NAME})\}}"):
             return Piece("variable", found[1] or found[2], quoted)
         if found := self.take(r"\$[?#]|\$\$(?![({])"):
@@ -357,6 +360,8 @@ class _Scanner(_Words):
             word: Word = (Piece("text", "-"),)
         else:
             word = self._next_word()
+        if ">" in operator and bare(word).startswith("!"):
+            raise self.refusal("`>!`, which in zsh overwrites the next word")
         token.redirections.append(redirection := Redirection(descriptor, operator, word))
         if operator in ("<<", "<<-"):
             self._awaited[-1].append(redirection)

@@ -39,12 +39,13 @@ lists:
   file_tools: [Read, NotebookRead, LS, Glob, Grep, Write, Edit, MultiEdit, NotebookEdit, view_image,
     apply_patch]
   bookkeeping: [Agent, AskUserQuestion, BashOutput, CronList, EnterPlanMode, EnterWorktree,
-    ExitPlanMode, KillBash, KillShell, ListMcpResourcesTool, LSP, Skill, Task, TaskCreate, TaskGet,
-    TaskList, TaskOutput, TaskStop, TaskUpdate, TodoRead, TodoWrite, ToolSearch, WebSearch,
-    close_agent, request_user_input, spawn_agent, update_plan, wait_agent, web_search]
+    ExitPlanMode, KillBash, KillShell, ListMcpResourcesTool, LSP, Skill, StructuredOutput, Task,
+    TaskCreate, TaskGet, TaskList, TaskOutput, TaskStop, TaskUpdate, TeamCreate, TodoRead, TodoWrite,
+    ToolSearch, WebSearch, close_agent, request_user_input, spawn_agent, update_plan, wait_agent,
+    web_search]
   # These are patterns for the tools of well-known MCP servers that only read.
   mcp_readers:
-    - '(?i)^mcp__[\w-]*(github|gitlab|linear|atlassian|jira|sentry|notion|figma)[\w-]*__(notion-|jira_|confluence_)?(get|list|search|find|whoami)'
+    - '(?i)^mcp__[\w-]*(github|gitlab|linear|atlassian|jira|sentry|notion|figma)[\w-]*__(notion-|jira_|confluence_)?(get|list|search|find|fetch$|whoami)'
     - '(?i)^mcp__[\w-]*github[\w-]*__(issue|pull_request)_read$'
     - '(?i)^mcp__[\w-]*(context7|deepwiki|sequential.?thinking)[\w-]*__'
     - '^mcp__ide__getDiagnostics$'
@@ -95,28 +96,31 @@ lists:
   # These build, test, check or format the project.
   builders: [
     # Python
-    bandit, basedpyright, black, build, compileall, coverage html, coverage report, coverage run,
-    flake8, isort, mypy, pip check, pip freeze, pip list, pip show, poetry check, poetry show,
+    alembic heads, alembic history, bandit, basedpyright, black, build, compileall, coverage html,
+    coverage report, coverage run, coverage xml, flake8, isort, mkdocs build, mypy,
+    pip check, pip freeze, pip list, pip show, poetry check, poetry show,
     pre-commit run, py_compile, pylint, pyright, pytest, ruff check, ruff format, ty check,
     unittest, uv build, uv pip list, uv pip show, uv python list, uv tree, uv venv, venv,
     # JavaScript
     bun test, deno check, deno fmt, deno lint, deno test, npm explain, npm list, npm ls, npm t,
     npm test, pnpm list, pnpm ls, pnpm why, yarn why,
     # Go
-    go build, go clean, go doc, go env, go fmt, go generate, go list, go mod download, go mod graph,
-    go mod init, go mod tidy, go mod vendor, go mod verify, go mod why, go test, go tool cover,
-    go version, go vet, gofmt, gofumpt, goimports, golangci-lint fmt, golangci-lint run,
-    golangci-lint version, gotestsum, govulncheck, staticcheck,
+    go build, go clean, go doc, go env, go fix, go fmt, go generate, go list, go mod download,
+    go mod graph, go mod init, go mod tidy, go mod vendor, go mod verify, go mod why, go test,
+    go tool cover, go version, go vet, gofmt, gofumpt, goimports, golangci-lint fmt,
+    golangci-lint run, golangci-lint version, gotestsum, govulncheck, staticcheck,
     # Rust
-    cargo bench, cargo build, cargo check, cargo clippy, cargo doc, cargo fetch, cargo fmt,
-    cargo insta, cargo metadata, cargo nextest, cargo test, cargo tree, rustc, rustfmt, rustup show,
+    cargo bench, cargo build, cargo check, cargo clean, cargo clippy, cargo doc, cargo fetch,
+    cargo fmt, cargo insta, cargo llvm-cov, cargo metadata, cargo nextest, cargo test, cargo tree,
+    rustc, rustfmt, rustup show,
     # Other languages
     ctest, dart analyze, dart test, dotnet build, dotnet format, dotnet test, flutter analyze,
-    flutter test, javac, mix compile, mix format, mix test, phpunit, rspec, rubocop, swift build,
-    swift test,
+    flutter test, javac, javap, mix compile, mix format, mix test, phpunit, rspec, rubocop,
+    swift build, swift test,
     # Other tools
-    actionlint, docker build, docker compose build, hadolint, helm lint, mise current, mise ls,
-    mise tasks, mise which, shellcheck, terraform fmt, terraform validate, yamllint,
+    actionlint, buf build, buf format, buf generate, buf lint, docker build, docker compose build,
+    hadolint, helm lint, mise current, mise ls, mise tasks, mise which, shellcheck, terraform fmt,
+    terraform validate, yamllint,
   ]
   # Only these may be run through npx and its like, which download what is not installed.
   js_builders: [astro build, astro check, biome check, biome format, biome lint, cypress run,
@@ -131,6 +135,7 @@ lists:
   wrappers: [bash, builtin, bundle exec, bunx, caffeinate, command, dash, env, eval, exec, gtimeout,
     hatch run, mise exec, mise x, nice, nohup, npm exec, npx, pdm run, pipenv run, pnpm exec,
     poetry run, python, sh, stdbuf, time, timeout, uv run, uvx, xargs, yarn exec, zsh]
+  task_runners: [gradle, just, make, mvn, nox, task, tox]
   interpreters: [bash, bun, bun run, deno run, java, node, python, sh, ts-node, tsx, zsh]
 
   # ---- Patterns for `command.form`: the name, then each flag once ----
@@ -142,7 +147,7 @@ lists:
     - '^git restore (--staged|-S)( --)?$'
     - '^git rm( -[rq]| --)* --cached( -[rq]| --)*$'
     - '^git rm( -q| --)*$'
-    - '^git rebase( -q| --(continue|onto|autostash|autosquash))*$'
+    - '^git rebase( -q| --(continue|autostash|autosquash))*$'
     - '^git tag( -[almn0-9]| --(list|sort|contains|points-at|merged|format))*$'
     - '^git apply( -v)? --check$'
     - '^git clean( -[dxX])* (-n|--dry-run)( -[dxX])*$'
@@ -150,6 +155,7 @@ lists:
     - '^(bash|sh|zsh) -n$'
     - '^command -[vV]$'
     - '^node --(check|test)$'
+    - '^unzip -l$'
     - '^cmake --build( -j| -[0-9]| --parallel)*$'
   # These are harmless with these flags and no operand.
   bare_forms:
@@ -158,73 +164,113 @@ lists:
     - '^(node|npm|pnpm|yarn|python) -[vV]$'
     - '^(just|task) (-l|--list)$'
     - '^(hostname|npm run)$'
+  # These are patterns for `command.line`, where a command is harmless with certain operands alone.
+  plain_lines:
+    - '^(source|\.) \S*venv/bin/activate$'
+    - '^(export( -\w)* \W?\w|set [-+]\w)'
+    - '^kill( %[0-9]*)+$'
+    - '^jar -?tv?f [\w/.]\S*$'
+    - '^git symbolic-ref( -q| --(short|quiet))* (HEAD|refs/remotes/\w+/HEAD)$'
+    - '^/usr/libexec/java_home( -[vV]( [0-9.]+)?)?$'
   # With these flags a familiar program runs another, destroys something or shows a secret.
   # Many programs accept the start of a long flag, so the patterns match starts.
   risky_forms:
-    - '^git .*--(ou|exec|upload-p|receive-p|ext-d|open-f|templ|separate-g|unsafe-p|abort|skip|no-veri|strategy$|strategy )'
-    - '^git (grep .*-O|commit( \S+)* -n|(merge|cherry-pick|revert)( \S+)* -s|(mv|worktree add)( \S+)* (-[fB]|--f\S*))( |$)'
-    - '^gh .* (--show-token|--force)|^gh (auth status|pr checkout)( \S+)* -[tf]( |$)'
-    - '^find .* -(delete|fprint|fls)|^find -(delete|fprint|fls)'
-    - '^(fd( \S+)* (-[xX]|--exec\S*)|rg( \S+)* --(pre|hostname-bin)|sort( \S+)* --(co|files0)\S*)( |$)'
-    - '^(date( \S+)* (-s|--s\S*)|file( \S+)* -[Cf]|tree( \S+)* -R|ps( \S+)* -E|yq( \S+)* (-s|--split-exp))( |$)'
-    - '^((cp|mv)( \S+)* (-[fsl]|--(fo|sy|li|rem|par)\S*)|chmod -\S+)( |$)'
-    - '^(pytest|mypy|tox|ruff|pylint)\b.* --(basetemp|install-types|python-exec|override|pastebin|init-hook|tx)|^pytest( \S+)* -o( |$)'
-    - '^(go|gotestsum)\b.* --?(exec|toolexec|vettool|overlay|modcache|raw-command|post-run)|^go (env .*-[wu]|clean .*-[ir]\b)'
-    - '^(cargo .*(--config|-Z|--allow-(dirty|staged))|rustc .*-C|javac .*-(J|processor))'
+    # git
+    - '^git .*--(ou|exec|upload-p|receive-p|ext-d|unsafe-p|no-veri|no-index|no-exclude)'
+    - '^git (merge|cherry-pick|revert)\b.* (-s|--ab\S*|--sk\S*|--str[a-z]*)( |$)'
+    - '^git (add|mv|worktree add)\b.* (-[fB]|--f\S*)( |$)'
+    - '^git (commit\b.* -n|grep\b.* (-O|--op\S*)|init\b.* --(t|se)\S*|stash\b.* (-a|--a\S*))( |$)'
+    - '^gh .* (--show-token|--force|--hostname)|^gh (auth status|pr checkout)\b.* -[tf]( |$)'
+    # Files
+    - '^find\b.* -(delete|fprint|fls)'
+    - '^(fd\b.* (-[xX]|--exec\S*)|rg\b.* --(pre|hostname-bin)|sort\b.* --(co|files0)\S*)( |$)'
+    - '^(date\b.* (-s|--s\S*)|file\b.* -[Cf]|tree\b.* -R|ps\b.* -E|diff\b.* (-[NP]|--(ne|unid)\S*))( |$)'
+    - '^([jy]q\b.* (-[fL]|--from-file)|yq\b.* (-s|--split-exp))( |$)'
+    - '^((cp|mv)\b.* (-[bflsSt]|--(b|fo|li|par|rem|su|sy|t)\S*)|chmod -\S+)( |$)'
+    # Builds and tests
+    - '^(pytest|mypy|tox|ruff|pylint)\b.* --(basetemp|install-types|python-exec|override|pastebin|init-hook|tx)'
+    - '^(pytest\b.* -o|venv\b.* --c\S*|mkdocs\b.* (-d|--site-dir)|cargo clean\b.* --target-dir)( |$)'
+    - '^(vite\b.* --emptyOutDir|playwright\b.* --output|go mod vendor -o|buf\b.* --(clean|template))( |$)'
+    - '^(go|gotestsum)\b.* --?(exec|toolexec|vettool|overlay|modcache|raw-command|post-run)'
+    - '^go (env .*-[wu]|clean .*-[ir]\b)'
+    - '^(cargo .*(--config|-Z|--allow-(dirty|staged))|rustc .*-C|java[cp] .*-(J|processor))'
+    - '^(make\b.* (-[Eept]|--(ev|env|tou|print-d)\S*)|gradle\b.* (-I|--(init-script|scan)))( |$)'
+    - '^just\b.* (-c|--(command|shell|set|evaluate))( |$)'
+    - '^docker .*(--(push|output|secret|ssh|cache-to)|-o)( |$)'
+    # Packages
     - '^(npm|pnpm|yarn|bun)\b.* (-g|--(global|location|registry|script-shell|node-options|userconfig|config\S*))( |$)'
     - '^(pip|uv|poetry|pdm)\b.* (-[ift]|--(\S*index\S*|find-links|system|user|target|prefix|root|break\S*|clear))( |$)'
-    - '^(uv run|uvx|npx|bunx|npm exec)\b.* --(with|from|package)|^(npx|bunx)( \S+)* -p( |$)'
-    - '^(make( \S+)* (-[Eet]|--(ev|env|tou)\S*)|just( \S+)* (-c|--(command|shell|set))|gradle( \S+)* (-I|--(init-script|scan)))( |$)'
-    - '^docker .*(--(push|output|secret|ssh|cache-to)|-o)( |$)'
+    - '^(uv run\b.* --with|(uvx|npx|bunx|npm exec)\b.* --(with|from|package))|^(npx|bunx)\b.* -p( |$)'
+  # These are patterns for `command.line`, where the harm is in an operand or a flag's value.
+  risky_lines:
+    - '^(\S*/)?go .*(-extld|-linkmode)'
+    - '^(\S*/)?(gradle|mvn)w? .*(-javaagent|-agent(lib|path)|ext\.class\.path)'
+    - '^(cargo nextest .*\bself\b|lsof .*@)'
+    - '^(\S*/)?ps .*\benviron\b'
+  # These words name another machine: https://a.example, git@a.example:b or a.example/b@v1.
+  addresses: ['^(-[\w-]+=?)?([\w+]+://|(npm|jsr):|\w+@[\w.-]+:\S|\w[\w-]*\.[\w./-]+@)']
   # Setting one of these makes later programs run other code, or reach another system.
   risky_settings:
     - '^(PATH|path|HOME|SHELL|IFS|CDPATH|TMPDIR|EDITOR|VISUAL|BROWSER|CC|CXX|LD|AR|LESS\w*|\w*(PAGER|ASKPASS))='
     - '^(LD_|DYLD_|XDG_|SSH_|GH_|GITHUB_|DOCKER_|COMPOSE_|KUBE|AWS_|PIP_|UV_|YARN_|RUSTUP_|PERL|RUBY|GCONV|CLAUDE_CONFIG|CODEX_|CURL_|RIPGREP_|MISE_|TOX_|CGO_\w*FLAGS)'
     - '^GIT_(CONFIG|DIR|WORK|INDEX|OBJECT|COMMON|ALTERNATE|SSH|EXEC|EXTERNAL|PROXY|TEMPLATE|SEQUENCE|TRACE|ALLOW|SSL)'
     - '^(PYTHON(STARTUP|HOME|INSPECT|WARNINGS|BREAKPOINT|USERBASE)|PYTEST_(ADDOPTS|PLUGINS)|GO(FLAGS|PATH|MODCACHE|PROXY|ROOT|ENV|TOOLCHAIN|CACHEPROG)|RUSTC\w*|RUSTDOC|G?(NU)?MAKE\w*)='
-    - '^(CARGO_(HOME|BUILD|REGISTR|ALIAS|TARGET_\w+_(RUNNER|LINKER))|\w*JAVA\w*(OPTIONS|OPTS|HOME)=|(MAVEN|GRADLE)_|(PYTHON|NODE_|CLASS)PATH=(.*:)?([/~$]|\.\.))'
+    - '^(CARGO_(HOME|BUILD|REGISTR|ALIAS|TARGET_\w+_(RUNNER|LINKER))|CARGO_TARGET_DIR=[^/]|TF_CLI)'
+    - '^(\w*JAVA\w*(OPTIONS|OPTS|HOME)=|(MAVEN|GRADLE)_|(PYTHON|NODE_|CLASS)PATH=(.*:)?([/~$]|\.\.))'
     - '^(NODE_OPTIONS=.*(-r|--(require|import|\S*loader|inspect))|(NODE_OPTIONS|GIT_EDITOR)=.*\$)'
     - '^RUST(DOC)?FLAGS=.*(-[CZLl]|--|\$|@)'
     - '^GIT_EDITOR=(.{5,}|[^t:].*|t[^r].*)$'
     - '(?i)^(npm_config_|\w*_proxy=)'
     - '(?i)^(\w*(URL|URI|DSN|HOST))=(\w[\w+]*://)?([^@]*@)?([^l1/]|l[^o]|1[^2]|[^/]*\.[a-z]).*\.'
     - '(?i)^(env|stage|environment|(rails|app|mix|deploy|flask)_env|\w*settings_module)=.*(prod|staging|live)'
+  # These values of such variables are harmless.
+  safe_settings:
+    - '^GOFLAGS=-(mod|buildvcs|count|tags)=[\w,]+$'
+    - '^JAVA_HOME=/(usr/lib/jvm|Library/Java|(opt/homebrew|usr/local)/opt)(/\w[\w@.-]*)+/?$'
 
   # ---- The project's own tasks and scripts ----
   # A task with one of these words in its name is ordinary work, unless it also has a risky word.
   ordinary_tasks:
-    - '(?i)(^|[:/_.-])(assemble|bench|build|check|compile|cover|format|generate|lint|spotless|test|type)'
+    - '(?i)(^|[:/_.-])(assemble|bench|build|check|compile|cover|detekt|format|generate|(kt)?lint|spotless|test|type)'
     - '(^|[:/_.-])(all|ci|dev|docs?|e2e|eslint|fix|fmt|gen|help|package|prettier|py[0-9]*|start|tidy|tsc|unit|validate|verify|vet|watch)([^a-z]|$)'
+  # Maven and Gradle give these names a fixed meaning.
+  java_tasks: ['^(clean|install|spotless:apply|dependency:(tree|list)|(:[\w:-]+:)?(dependencies|tasks|projects|classes|jar|bootJar|javadoc))$']
   risky_words:
     - '(?i)(deploy|publish|release|upload|destroy|teardown|uninstall|truncate|rollback|migrate|purge|prune|flush|delete|remove|staging)'
     - '(?i)(^|[^a-z])(prod|production|live|push|ship|sync|apply|drop|reset|wipe|nuke|seed|down|rm)([^a-z]|$)'
 
   # ---- Patterns for `file.short`: ./ starts the project, and ~/ the home ----
   secrets:
-    - '(?i)[/:@=*{,]\.env(rc)?([._*?\[,}-][^/]*)?$|[^/.]\.env$|/\.dev\.vars$'
+    - '(?i)[/:@=*{, ]\.env(rc)?([._*?\[,} -][^/]*)?$|[^/.]\.env$|/\.dev\.vars$'
     - '(?i)[/:@]\.(ssh|aws|azure|gnupg|kube|docker|oci|password-store|secrets?)(/|$)|/\.config/(gh|gcloud|op|rclone|hub)(/|$)'
     - '(?i)[/:@][._](netrc|npmrc|pypirc|pgpass|my\.cnf|git-credentials|vault-token|htpasswd|s3cfg|boto|terraformrc|\w*_history)$'
     - '(?i)\.(pem|key|p8|p12|pfx|jks|keystore|kdbx|ppk|tfvars|tfstate|keychain(-db)?)(\.backup|\.json|\*)?$'
     - '(?i)[/:@](id_(rsa|dsa|ecdsa|ed25519)(_\w+|\*)?|kubeconfig|\.?(credentials?|secrets?)(\.(\w+\.)?(json|ya?ml|toml|ini|txt|xml|csv|properties))?)$'
     - '(?i)(service.?account|client.?secret)[^/]*\.json$|^(\./(.*/)?secrets/[^/]*\.(txt|json|ya?ml)|/run/secrets/.*)$'
-    - '^~/\.(codex/auth\.json|claude\.json|m2/settings\.xml|gradle/gradle\.properties)$|^(/private)?/etc/(g?shadow|sudoers)|^/proc/.*environ'
+    - '^~/\.(codex/auth\.json|claude\.json|m2/settings\.xml|gradle/gradle\.properties)$|^(/private)?/etc/(g?shadow|sudoers)|^/proc/.*environ|/krb5cc'
   not_secrets: ['(?i)\.(example|sample|template|dist)$']
   # A search for one of these would print secrets.
   secret_searches:
     - '(?i)secret|passw(or)?d|credential|(api|access|private).?key|(auth|access|api).?token|bearer'
     - '_(KEY|TOKEN|PASS)\b|\bTOKEN\b|DATABASE_URL|[sr]k[_-](live|ant|proj)|AKIA|AWS_|gh[pos]_|github_pat|xox[bp]|BEGIN'
-    - '^[\^.*+=$]*$'
+    # This one, with no two letters in a row, matches nearly every line: `.`, `[A-Z]` or `x|=`.
+    - '^$|(^|\|)(\w?(\\.|\[[^\]]*\]|\{[0-9,]*\}|[ -/:-@^]))*(\w|\\.|\[[^\]]*\]|[ -/:-@^])($|\|)'
   source_files: ['\.\{?(c|cc|cpp|css|go|h|html|java|jsx?|kt|md|mjs|proto|py|rb|rs|sh|sql|svelte|swift|tsx?|vue)(,[a-z,]+\})?$']
+  # Test data, translations, build reports and tools' state in .git hold none of the user's secrets,
+  # and nor do files with these names.
+  public_data:
+    - '/(testdata|test-data|(__)?(fixtures|snapshots)(__)?|locales?|i18n|translations|test-results|surefire-reports|\.git/[\w-]+)/(.*/)?[^/]*\.(jsonl?|ya?ml|toml|txt|csv|xml)$'
+    - '/(package\.json|tsconfig[\w.*]*\.json|(Cargo|pyproject)\.toml|go\.mod|pom\.xml|build\.gradle(\.kts)?)$'
   # A search of one named file, or of a folder of code, is unlikely to meet a file of secrets.
   no_hiding_place: ['(^|/)[\w-]+\.[a-z]{1,5}$', '^(\./)?(src|lib|tests?|docs|cmd|pkg|internal)(/[\w/-]*)?$']
   # Other programs run what these files hold, or obey it, without being asked to.
   runs_later:
-    - '(?i)/\.(git|hg|husky|githooks|vscode|idea|devcontainer|circleci|buildkite|cargo|mvn)(/|$)'
+    - '(?i)/\.(git|hg|husky|githooks|vscode|idea|devcontainer|zed|circleci|buildkite|forgejo|gitea|cargo|mvn|yarn)(/|$)'
     - '(?i)/\.(codex|cursor|gemini|windsurf|agents|opencode)(/|$)|/\.github(/(workflows|actions|hooks)(/.*)?)?$'
     - '(?i)/\.claude(/(agents|commands|hooks|output-styles|plugins|rules|scripts|skills|workflows)(/.*)?|/[^/]*\.(json|sh|py|[cm]?[jt]s))?$'
     - '(?i)/(\.(gitlab-ci|travis|drone|pre-commit-config|yarnrc)|\.?lefthook|azure-pipelines|bitbucket-pipelines|cloudbuild)\.ya?ml$'
     - '(?i)/(Jenkinsfile|CODEOWNERS|\.gitmodules|\.gitconfig|\.yarnrc|\.pnpmfile\.cjs|\.(bash|zsh)rc|\.(bash_|z)?profile|\.zshenv|(site|user)customize\.py)$'
-    - '(?i)/site-packages/[^/]*\.pth$|/(\.?venv/bin|node_modules/\.bin)(/|$)'
+    - '(?i)/site-packages/[^/]*\.pth$|(venv/bin|/node_modules/\.bin|/gradle/wrapper)(/|$)'
   gate_settings:
     - '(?i)/(\.claude/(settings[^/]*\.json|hooks(/.*)?)|\.codex(/(config\.toml|hooks.*|rules.*))?|\.mcp\.json|\.claude\.json)$'
     - '(?i)/(managed-settings\.(json|d.*)|etc/(claude-code|codex)(/.*)?)$'
@@ -239,6 +285,7 @@ lists:
     - '^~/\.claude/(CLAUDE\.md$|(plans|skills|commands|agents|plugins|todos|tasks)(/|$)|projects/[^/]+/([^/]+/)?(tool-results|memory)(/|$))'
     - '^~/(\.gitignore(_global)?|\.config/git/ignore)$'
     - '^~/(\.codex/(AGENTS\.md$|skills/)|(go/pkg/mod|\.cargo/registry|\.rustup/toolchains|\.m2/repository|\.gradle/caches)(/|$))'
+    - '^~/(\.(pyenv|nvm)/versions|\.local/share/(uv/python|mise/installs)|\.sdkman/candidates)(/|$)'
     - '^/(usr/(local/)?|opt/homebrew/)(bin|include|lib|share|go|Cellar)(/|$)|/(site-packages|node_modules)/'
   # No grant is offered for a whole one of these.
   too_wide: ['^(~|[./]+|/[^/]*|/(Users|home)/[^/]*)$']
@@ -246,11 +293,24 @@ lists:
   caches:
     - '^\./(.*/)?(__pycache__|\.(pytest|mypy|ruff)_cache|\.tox|htmlcov|node_modules|\.next|\.turbo|\.parcel-cache)(/|$)'
     - '^\./.*(\.pyc|\.tsbuildinfo|\.DS_Store|/\.coverage|/coverage\.out)$'
+  # Build tools empty these.
+  build_output: ['^\./(.*/)?(target|build|dist)(/|$)']
+  # `git checkout WORD` discards changes if the word is a path. These words look like one.
+  path_like:
+    - '\.[A-Za-z]\w*$|[/.]$|file$|^(README|LICENSE)'
+    - '^(apps?|cmd|components|crates|internal|lib|packages|pkg|public|scripts|services|src|tests?)(/|$)'
+    - '^(api|assets|backend|client|config|docs|examples|frontend|migrations|server|vendor|web)$'
+  # These sed scripts leave nothing of a file: `d`, `1,$d`, `/./d` or `s/.*//`.
+  emptying_scripts: ['^\s*(1,(\$|[0-9]{4,})|/[.^*]*/)?\s*d\s*$', '^s.\^?\.\*\$?[/|#]{2}g?$']
 
 rules:
   # ---- What is silent ----
+  # A teammate has a plain name. Any other address may be a session on another machine.
   - id: bookkeeping
-    when: tool in lists.bookkeeping
+    when: >-
+      tool in lists.bookkeeping
+      || tool == "SendMessage"
+      && ["to", "recipient"].all(key, !(key in args) || args[key].matches(r"^([\w-]+|\*)$"))
     then: pass
 
   - id: file-tools
@@ -277,54 +337,74 @@ rules:
       || command.name in lists.remote_readers
       || command.name in lists.builders || command.name in lists.js_builders
       || command.wraps && command.name in lists.wrappers
-      || command.form.matches(lists.plain_forms)
+      || command.form.matches(lists.plain_forms) || command.line.matches(lists.plain_lines)
       || size(command.operands) == 0 && command.form.matches(lists.bare_forms)
       && !command.name.matches(lists.risky_words)
       || command.kind in ["assignment", "redirection"]
-      || command.name in ["export", "set"] && size(command.operands) + size(command.flags) > 0
-      && !("-p" in command.flags)
-      || command.name == "kill" && command.line.matches(r"^kill( %[0-9]*)+$")
-      || command.name in ["source", "."] && command.line.matches(r"^\S+ \S*venv/bin/activate$")
     then: pass
 
-  # A word with an extension, a folder's slash or a wildcard may be a file, whose changes
-  # `git checkout` would discard. Only remotes that the repository already has may be fetched.
-  - id: everyday-git
+  # As in `git checkout main`.
+  - id: git-checkout
     when: >-
       command.form.matches(r"^git checkout( -[qt]| --(track|detach|quiet))*$")
       && size(command.operands) == 1 && command.operands[0].matches(r"^(-|\w[\w/.~^-]*)$")
-      && !command.operands[0].matches(r"\.[A-Za-z]\w*$|[/.]$|file$|^(README|LICENSE)|^(src|lib|app|cmd|pkg|internal|tests?)(/|$)|^docs$")
-      || command.form.matches(r"^git (fetch|pull|ls-remote|remote show)( -[pqv]| --(all|prune|tags|heads|quiet"
+      && !command.operands[0].matches(lists.path_like)
+    then: pass
+
+  # As in `git fetch origin main`. Only a remote that the repository already has may be named.
+  - id: git-fetch
+    when: >-
+      command.form.matches(r"^git (fetch|pull|ls-remote|remote show)( -[pqv]| --(all|prune|tags|heads|quiet"
         + r"|depth|rebase|no-rebase|ff-only|no-edit|autostash))*$")
       && command.operands.all(word, word.matches(r"^\w[\w/.-]*(:\w[\w/.-]*)?$"))
       && (size(command.operands) == 0 || !command.operands[0].contains(":"))
-      || command.name == "git reflog" && !command.line.matches(r"\b(expire|delete|drop)\b")
-      || command.form.matches(r"^git config( --(local|global))?$") && size(command.operands) > 0
+    then: pass
+
+  # Any setting may be read, and a few may be set for this repository.
+  - id: git-config
+    when: >-
+      command.form.matches(r"^git config( --(local|global))?$") && size(command.operands) > 0
       && (size(command.operands) == 1 && command.operands[0].contains(".")
         || !("--global" in command.flags) && lower(command.operands[0])
         in ["user.name", "user.email", "core.autocrlf", "core.excludesfile", "pull.rebase"])
     then: pass
 
+  - id: git-reflog
+    when: command.name == "git reflog" && !command.line.matches(r"\b(expire|delete|drop|write)\b")
+    then: pass
+
+  # As in `gh api repos/a/b/pulls`, or a GraphQL query that is no mutation.
   - id: github-reads
     when: >-
-      command.form.matches(r"^gh api( -[qi]| --(jq|paginate|slurp|template|cache)| -H| --header)*$")
+      (command.form.matches(r"^gh api( -[qiH]| --(jq|paginate|slurp|template|cache|header))*$")
+        || command.form.matches(r"^gh api( -[fqX]| --(jq|paginate|method))*$") && command.known
+        && command.line.matches(r"^gh api( [\w/][\w/.-]*)? (-X|--method) GET( |$)")
+        && !command.line.matches(r"(?i)(POST|PUT|PATCH|DELETE)\b"))
       && !command.line.matches(r"(?i)://|override")
       || command.form.matches(r"^gh api( -[fFq]| --(jq|paginate))*$") && command.known
       && command.operands == ["graphql"] && !command.line.matches(r"(?i)mutation|=@")
     then: pass
 
-  # sed can write files and run commands, so only printing, deleting, substituting and adding pass.
-  - id: text-filters
+  # sed can write files and run commands, so only scripts such as `1,20p` and `s/a/b/g;/x/d` pass.
+  # The pattern has one line for an address, three for `s` and one for added text. A backup's name
+  # can be any path, so only .bak and .orig pass.
+  - id: sed
     when: >-
       command.form.matches(r"^sed( -[nEreiu]| --(quiet|in-place|expression|regexp-extended))*$")
+      && command.args.all(word, !word.matches(r"^(-[nEru]*i|--in-place=).") || word.matches(r"^[-=\w]+\.(bak|orig)$"))
       && command.patterns.all(script, script.matches(
         r"^(([\s;{}0-9$,+~!]|/(\\.|\[[^\[\]\n]+\]|\[\[:\w+:\]\]|[^\\/\[\n])*/)*([pdqnN=]"
         + r"|s/(\\.|\[[^\[\]\n]+\]|\[\[:\w+:\]\]|[^\\/\[\n])*/(\\(.|\n)|[^\\/\n])*/[gpiI0-9]*"
         + r"|s\|(\\.|\[[^\[\]|\n]+\]|[^\\|\[\n])*\|(\\.|[^\\|\n])*\|[gpiI0-9]*"
         + r"|s#(\\.|\[[^\[\]#\n]+\]|[^\\#\[\n])*#(\\.|[^\\#\n])*#[gpiI0-9]*"
         + r"|[aic](\\\n?| )(\\(.|\n)|[^\\\n])*\n?$)[ }]*([;\n][\s;}]*|$))+$"))
-      || command.form.matches(r"^awk( -[Fv])*$") && command.patterns.all(script,
-        !script.matches(r"(?s)system|getline|ENVIRON|ARGV|@|\\\n|print.*[>|]"))
+    then: pass
+
+  # As in `awk '{print $2}'`, which runs nothing and opens no other file.
+  - id: awk
+    when: >-
+      command.form.matches(r"^awk( -[Fv])*$") && command.patterns.all(script,
+        !script.matches(r"(?s)system|getline|ENVIRON|ARGV|SYMTAB|@|\\\n|print.*[>|]"))
     then: pass
 
   # Inline Python passes only as a filter of its input: it can name no file and no other module.
@@ -338,15 +418,21 @@ rules:
           + r"|keys|loads?|lower|read(lines?)?|replace|search|split|startswith|stdin|strip|values)\b)*$"))
     then: pass
 
+  # As in `make -j 4 lint test`. Neither `CC=x` nor a Maven plugin's full name is a task.
   - id: project-tasks
     when: >-
-      command.name in ["make", "just", "task", "tox", "nox", "gradle", "mvn"]
+      command.name in lists.task_runners
       && command.operands.all(word, word.matches(r"^[0-9]+$")
         || word.matches(lists.ordinary_tasks) && !word.matches(lists.risky_words)
-        && !word.matches(r"=|\..*:")
-        || command.name in ["gradle", "mvn"] && word in ["clean", "install", "dependencies", "dependency:tree"])
+        && !word.matches(r"=|\..*:|^help:")
+        || command.name in ["gradle", "mvn"] && word.matches(lists.java_tasks))
+      && !(command.name in ["tox", "nox"] && command.line.matches(lists.risky_words))
+      || command.name in ["nx affected", "nx run-many"] && size(command.patterns) > 0
+      && (command.patterns + command.operands).all(word,
+        word.matches(lists.ordinary_tasks) && !word.matches(lists.risky_words))
     then: pass
 
+  # As in `npm run lint`, `pnpm turbo build`, `yarn workspace web test` and `pnpm tsc`, in that order.
   - id: package-scripts
     when: >-
       (command.name.matches(r"^((npm|pnpm|yarn|bun|mise|turbo|nx) run|deno task)$")
@@ -364,14 +450,15 @@ rules:
     then: pass
 
   # ---- What runs, and is reported ----
-  # A file that has a familiar program's name, such as ./ls, does not count.
+  # As in `python tools/report.py`, `cargo run` or `./bin/shop list`, without a risky word. A file
+  # that has a familiar program's name, such as ./ls, does not count.
   - id: project-code
     when: >-
       (command.name in lists.interpreters && size(command.operands) > 0
         && command.operands[0].matches(r"\.(sh|py|java|[cm]?[jt]sx?)$")
         && (size(command.flags) == 0 || command.args[0] == command.operands[0]
           || command.args[0] == "-u" && command.args[1] == command.operands[0])
-        || command.name == "cargo run" || command.form == "java -jar"
+        || command.name == "cargo run" || command.line.startsWith("java -jar ")
         || command.name == "go run" && size(command.operands) > 0
         && command.operands[0].matches(r"^\.(/[^@]*)?$|\.go$")
         || "python" in command.wrappers && command.name.matches(r"^(app|scripts|src|tests|tools)\.")
@@ -403,10 +490,10 @@ rules:
 
   - id: local-servers
     when: >-
-      command.form.matches(r"^curl( -[sSfiIvkLmwoH]| --(silent|show-error|fail|head|max-time|retry))*$")
-      && size(command.operands) > 0 && command.known
+      command.form.matches(r"^curl( -[sSfiIvkLmwoHX]| --(silent|show-error|fail|head|max-time|retry|connect-timeout))*$")
+      && size(command.operands) > 0 && command.known && command.patterns.all(method, method == "GET")
       && command.operands.all(url, url.matches(lists.this_machine))
-      && !command.line.matches(r"%output|:237[56]")
+      && !command.line.matches(r"(?i)%output|:237[56]|override")
       || command.form.matches(r"^docker compose (up|start|stop|restart)( -d| --(detach|build|wait))*$")
     then: alert
     reason: This reads from a server on this machine, or starts or stops the project's own.
@@ -457,32 +544,45 @@ rules:
     grant: '"using " + tool + " on whatever page is open"'
 
   # ---- Files ----
+  # Of a project beside this one, only the code may be read: its other files may be private.
   - id: reads-outside
     when: >-
-      !file.inside && !file.beside && file.access in ["search", "read"]
-      && !file.short.matches(lists.readable)
+      !file.inside && file.access in ["search", "read"] && !file.short.matches(lists.readable)
+      && !(file.beside && (file.short.matches(lists.source_files) || file.short.matches(lists.public_data)))
     then: ask
     reason: The path is outside the project, or is known only at run time.
     grant: >-
       !file.known || file.wildcard || file.short.matches(lists.too_wide) ? ""
-      : file.access == "read" && file.short.matches(r"^~(/[^./][^/]*){3,}$")
+      : file.access == "read" && file.short.matches(r"^~(/[^./][^/]*){3,}\.\w+$")
       ? "reading the files in " + file.short.find(r"^.*/") + ", other than secrets"
       : (file.access == "read" ? "reading " : "searching ") + file.short
 
-  # Some commands build or change the folder that they run in, without naming it.
+  # Some commands build or change the folder that they run in, without naming it. A temporary
+  # folder is free for git, but building there would run code that is not the project's.
   - id: works-outside
     when: >-
-      !file.inside && file.access == "enter" && !file.short.matches(lists.scratch)
-      && !file.short.matches(r"^(/private)?/tmp$") && !command.wraps
+      !file.inside && file.access == "enter" && !command.wraps
       && !(command.name in lists.inert || command.name in lists.file_commands
         || command.name in lists.git_readers || command.name in lists.remote_readers
-        || command.name in ["awk", "sed", "export", "gh api"] || command.name == "git branch"
-        && (size(command.operands) == 0 || "--contains" in command.flags))
+        || command.name in ["awk", "sed", "export", "set", "gh api", "git reflog"]
+        || command.form == "python -c"
+        || command.name == "git branch" && (size(command.operands) == 0 || "--contains" in command.flags))
+      && !((command.program == "git" || command.path.contains("/") && command.name == command.path)
+        && (file.short + "/.").matches(lists.scratch))
     then: ask
     reason: This works in a folder outside the project, or one that is known only at run time.
     grant: >-
       !file.known || file.short.matches(lists.too_wide) ? ""
       : "running " + command.name + " in " + file.short
+
+  # The gate does not know every flag, so a file that a build tool names may be one that it writes.
+  - id: builds-elsewhere
+    when: >-
+      file.access == "read" && (command.name in lists.builders || command.name in lists.js_builders)
+      && (file.beside || file.short.matches(lists.runs_later) || file.short.matches(lists.gate_settings))
+      && !(command.name in ["actionlint", "prettier", "shellcheck", "yamllint"])
+    then: ask
+    reason: This could write to another project, or to a file that runs later.
 
   - id: changes-outside
     when: >-
@@ -492,10 +592,11 @@ rules:
     reason: This changes a file outside the project, or one that is known only at run time.
     grant: 'file.known && file.access == "write" && !file.wildcard ? "writing " + file.short : ""'
 
+  # Anyone can put a file in /tmp, so a program there passes only if this very call builds it.
   - id: runs-outside
     when: >-
       !file.inside && file.access == "run" && command.kind == "command"
-      && (!file.short.matches(lists.scratch) || file.short.endsWith("sh"))
+      && !("go build" in file.written_by) && file.short != "/usr/libexec/java_home"
     then: ask
     reason: This runs code that is not the project's.
     grant: >-
@@ -517,30 +618,44 @@ rules:
     reason: What git does not have would be lost.
     grant: 'file.wildcard || file.short == "." ? "" : "deleting " + file.short'
 
-  - id: discards
+  # As in `: > a`, `cp /dev/null a`, `sed -i d a`, `git show HEAD:a > a` and `cp -r old/. .`.
+  - id: overwrites
     when: >-
-      command.name in ["mv", "git mv"] && file.access == "write" && !file.inside
-      || file.inside && file.access == "write" && (command.name in ["", ":", "true"]
-        || command.name in ["cat", "cp", "head"] && command.line.contains(" /dev/")
-        || command.name == "cat" && size(command.args) == 0 && command.stdin == "inherited"
-        || command.name == "tee" && command.stdin in ["inherited", "file"]
-        || command.name == "sed" && command.patterns.exists(script, script in ["d", "1,$d"])
+      file.inside && file.access == "write" && (
+        command.name in ["", ":", "true", "false", "sleep", "cd", "git show", "git cat-file"]
+        || command.name in lists.file_commands && command.line.contains(" /dev/")
+        || command.name in ["cat", "tee"] && command.stdin in ["inherited", "file"]
+        && (command.name == "tee" || size(command.args) == 0)
         || command.name in ["echo", "printf"] && command.operands.all(word, word == "")
-        || command.name == "chmod" && !command.operands[0].matches(r"^([ua]?\+x|755|644|600)$"))
+        || command.name == "sed" && command.patterns.exists(script, script.matches(lists.emptying_scripts))
+        || command.form.matches(r"^sed.* -(n.* -i|i.* -n)")
+        || command.name in ["go build", "go test"] && file.short.matches(r"\.(go|md|mod|py|rs|[jt]s)$")
+        || command.name == "cp" && file.short == "." && command.form.matches(r" (-[arR]|--(ar|rec))"))
     then: ask
-    reason: This empties a file, moves it out of the project, or changes who can use it.
+    reason: This empties or replaces a file, whose changes would be lost.
+
+  - id: moves-away
+    when: >-
+      command.name in ["mv", "git mv"] && file.access == "write"
+      && (!file.inside || file.short.matches(lists.caches) || file.short.matches(lists.build_output))
+    then: ask
+    reason: This moves a file out of the project, or to where it may be deleted unasked.
+
+  - id: permissions
+    when: >-
+      command.name == "chmod" && file.inside && file.access == "write"
+      && !command.operands[0].matches(r"^([ua]?\+x|755|644|600)$")
+    then: ask
+    reason: This changes who can use a file.
 
   - id: runs-later
     when: >-
       file.access in ["write", "move", "delete"] && file.short.matches(lists.runs_later)
     then: ask
     reason: Other programs run what is in this file.
-    grant: >-
-      file.access != "write" || !file.known || file.wildcard ? ""
-      : file.short.matches(r"^\./\.(claude|cursor|gemini|github)/[^/]+/")
-      ? "editing the files in " + file.short.find(r"^.*/") : "editing " + file.short
+    grant: 'file.access == "write" && file.known && !file.wildcard ? "editing " + file.short : ""'
 
-  # Nested data files are read freely, as a search of the project would read them too.
+  # `.e*` and `*.p?m` could stand for a secret's name. So could `*.json`, in most places.
   - id: wildcards
     when: >-
       file.wildcard && file.access != "list" && (
@@ -548,9 +663,7 @@ rules:
         || file.access != "search" && !file.short.matches(lists.source_files)
         && !file.short.matches(lists.caches) && !file.short.matches(lists.scratch)
         && !file.short.matches(r"\.(log|out|snap)$")
-        && !(file.access == "read"
-          && file.short.matches(r"^[.~]?(/[^/*]+){2,}/[^/]*\.(jsonl?|ya?ml|toml|txt|csv|xml)$")
-          && !file.short.matches(r"(?i)conf|cred|secr|account|key|cert|infra|deploy|terraform|env[s/]")))
+        && !(file.access == "read" && file.short.matches(lists.public_data)))
     then: ask
     reason: The wildcard could match a secret, or a file that runs later.
 
@@ -562,13 +675,16 @@ rules:
     then: hold
     reason: The file may hold credentials.
 
+  # A search passes if it prints only names or counts, or is limited as by `--include='*.py'`.
   - id: secret-searches
     when: >-
-      file.access == "search" && command.patterns.exists(text, text.matches(lists.secret_searches))
+      file.access == "search" && !command.form.matches(r" (-[lcq]|--files-with-matches)( |$)")
+      && (command.patterns.exists(text, text.matches(lists.secret_searches))
+        || command.form.matches(r" (-v|--inv\S*|--passthru)( |$)"))
       && !file.short.matches(lists.source_files) && !file.short.matches(lists.no_hiding_place)
-      && !command.form.matches(r" (-[lcq]|--files-with-matches)( |$)")
-      && !command.line.matches(r"(--include|--glob|-g)[ =']*\*\.(go|py|rs|java|[jt]sx?)\b"
-        + r"|(-t|--type)[ =]?(go|py|rust|java|[jt]s)\b")
+      && (file.wildcard || !command.line.matches(r"(--include|--glob|-g)[ =']*\*\.(go|py|rs|java|[jt]sx?)\b"
+        + r"|(-t|--type)[ =]?(go|py|rust|java|[jt]s)\b"))
+      || command.name == "git diff" && file.access == "read" && !file.inside && "." in command.operands
     then: ask
     reason: The search could print credentials. Limit it to source files.
 
@@ -585,15 +701,34 @@ rules:
   # ---- What makes a familiar command do more ----
   - id: risky-flags
     when: >-
-      command.form.matches(lists.risky_forms)
-      || command.name.startsWith("go ") && command.line.matches(r"-extld|-linkmode|-o[ =]\S+\.(go|md|mod)\b")
+      command.form.matches(lists.risky_forms) || command.line.matches(lists.risky_lines)
       || command.name == "rm" && command.operands.all(word, word == "")
-      || command.program in ["docker", "gh", "npm", "pnpm"] && command.operands.exists(word,
-        word.contains("://") && !word.startsWith("https://github.com/") && !word.matches(lists.this_machine))
       || command.name == "npm audit" && size(command.operands) > 0
       || command.name == "ps" && command.operands.exists(word, word.matches(r"^[a-z]*e[auxw]*$") && word != "etime")
     then: ask
     reason: An argument makes this command delete, overwrite, reveal, fetch or run something else.
+
+  # As in `deno run https://a.example/b.ts` or `gh pr view -R a.example/b/c`.
+  - id: other-hosts
+    when: >-
+      !(command.name in lists.inert || command.name in lists.file_commands || command.wraps
+        || command.program in ["git", "gh", "sed", "awk", "curl", "wget"])
+      && (command.args + [command.path]).exists(word,
+        word.matches(lists.addresses) && !word.find(r"[^=]*$").matches(lists.this_machine))
+      || command.program == "gh" && command.args.exists(word,
+        word.matches(r"^(-R=?|--repo=)?(\w+://\S+|[\w-]+[.:][\w.:-]+/\S+/\S+)$")
+        && !word.matches(r"^(-R=?|--repo=)?(https://)?github\.com/"))
+    then: ask
+    reason: This reaches another machine.
+
+  # As in `make -f - test`, where the text that is piped in would run.
+  - id: piped-code
+    when: >-
+      (command.name in lists.builders || command.name in lists.task_runners
+        || command.name in lists.js_builders || command.program in ["docker", "node"])
+      && command.args.exists(word, word.matches(r"^(-\w*f|--[\w-]+=)?(-|/dev/(stdin|fd/.*))$"))
+    then: ask
+    reason: This runs text that the gate cannot judge.
 
   - id: unknown-words
     when: >-
@@ -603,7 +738,9 @@ rules:
     reason: A word that is known only at run time could be any flag.
 
   - id: risky-settings
-    when: command.assignments.exists(setting, setting.matches(lists.risky_settings))
+    when: >-
+      command.assignments.exists(setting,
+        setting.matches(lists.risky_settings) && !setting.matches(lists.safe_settings))
     then: ask
     reason: This variable changes what programs run, or which system they reach.
 
@@ -621,9 +758,10 @@ rules:
   - id: secret-variables
     when: >-
       command.expands.exists(name,
-        name.matches(r"SECRET|PASS|TOKEN|KEY|CREDENTIAL|AUTH(_|$)|COOKIE|DSN|(DATABASE|DB|REDIS|MONGO\w*)_UR[LI]"))
+        name.matches(r"SECRET|PASS|TOKEN|KEY|CREDENTIAL|AUTH(_|$)|_PAT$|COOKIE|DSN|(DATABASE|DB|REDIS|MONGO\w*)_UR[LI]"))
       || command.program in ["jq", "yq", "gh"]
-      && command.line.matches(r"\$ENV|(^|[^.\w/-])(str)?env(\.|\[|\(|\s*[|')]|$)|\bload(_\w+)?\(")
+      && (command.program == "gh" ? command.patterns : command.args).exists(filter,
+        filter.matches(r"\$\s*ENV|(^|[^.\w/\x22-])(str)?env(subst)?($|[^\w/\x22-])|\b(eval|load\w*)\(|\b(import|include)\s*\x22"))
     then: hold
     reason: The variable may hold credentials.
 
