@@ -19,7 +19,7 @@ Scope = Literal["read", "publish", "review", "admin", "agent"]
 
 ANY_AGENT = "*"
 
-_GRANTS: dict[str, frozenset[Scope]] = {
+_IMPLIED_SCOPES: dict[str, frozenset[Scope]] = {
     "read": frozenset({"read"}),
     "publish": frozenset({"publish"}),
     "review": frozenset({"read", "review"}),
@@ -38,11 +38,11 @@ class Key(Struct, frozen=True):
     org: str
     name: str
     scopes: tuple[Scope, ...]
-    grants: frozenset[Scope]
+    effective_scopes: frozenset[Scope]  # `admin` implies `review`, for example.
     agent_id: str | None
 
     def require(self, *any_of: Scope) -> None:
-        if self.grants.isdisjoint(any_of):
+        if self.effective_scopes.isdisjoint(any_of):
             raise Forbidden(
                 f"this needs a key with the scope {' or '.join(any_of)}; "
                 f"{self.name!r} has {', '.join(self.scopes)}"
@@ -163,8 +163,8 @@ def _active_key(tx: Tx, column: str, value: object) -> Key:
     if row is None:
         raise unknown_key()
     key_id, org_id, org, name, scopes, agent_id = row
-    grants = frozenset(grant for scope in scopes.split() for grant in _GRANTS[scope])
-    return Key(key_id, org_id, org, name, tuple(scopes.split()), grants, agent_id)
+    implied = frozenset(each for scope in scopes.split() for each in _IMPLIED_SCOPES[scope])
+    return Key(key_id, org_id, org, name, tuple(scopes.split()), implied, agent_id)
 
 
 def _hash(tx: Tx, secret: str) -> bytes:

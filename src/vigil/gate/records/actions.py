@@ -122,7 +122,7 @@ def list_actions(tx: Tx, key: Key, query: ActionQuery) -> Page[ActionView]:
         agent_id = key.agent_id
     ids = _newest_ids(tx, key.org_id, agent_id, query)
     shown = ids[: query.limit]
-    if "review" in key.grants:
+    if "review" in key.effective_scopes:
         rows = tx.bulk(_SIZES, [(action_id,) for action_id in shown], key.org_id)
         sizes: dict[int, int] = dict(rows)
         shown = shown[: fitting(sizes[action_id] for action_id in shown)]
@@ -146,7 +146,7 @@ def _newest_ids(tx: Tx, org_id: int, agent_id: str | None, query: ActionQuery) -
 
 
 def _read(tx: Tx, key: Key, ids: list[int]) -> list[ActionView]:
-    statement = _READ_WITH_ARGUMENTS if "review" in key.grants else _READ
+    statement = _READ_WITH_ARGUMENTS if "review" in key.effective_scopes else _READ
     rows = tx.bulk(statement, [(action_id,) for action_id in ids], key.org_id)
     views = [_decoded(tx, ActionView(*row)) for row in rows]
     if offering := [view for view in views if view.grant_offer]:

@@ -94,7 +94,7 @@ def _views(tx: Tx, key: Key, grants: list[Grant]) -> list[GrantView]:
     views = []
     # The grants of one release have consecutive ids, so each action is read once.
     for action_id, given in groupby(grants, lambda grant: grant.action_id):
-        may_read = "review" in key.grants
+        may_read = "review" in key.effective_scopes
         objections = stored_objections(tx, key.org_id, action_id) if may_read else None
         for grant in given:
             view = GrantView(

@@ -131,7 +131,7 @@ def get_delivery(tx: Tx, key: Key, delivery_id: str) -> DeliveryDetail:
 def _attempt_view(tx: Tx, key: Key, row: Row) -> AttemptView:
     number, started_at, duration, code, error, sealed = row
     reply = None
-    if "admin" in key.grants and code is not None:
+    if "admin" in key.effective_scopes and code is not None:
         reply = tx.sealer.unseal(sealed, REPLY_PURPOSE).decode(errors="replace") if sealed else ""
     return AttemptView(
         number, format_time(started_at), duration, code, error and error.decode(), reply

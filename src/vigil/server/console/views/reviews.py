@@ -110,7 +110,9 @@ async def _listed(visit: Visit, query: ActionQuery) -> Page[ActionView]:
 
 
 def _without_arguments(visit: Visit) -> Visit:
-    return replace(visit, key=changed(visit.key, grants=visit.key.grants - {"review"}))
+    return replace(
+        visit, key=changed(visit.key, effective_scopes=visit.key.effective_scopes - {"review"})
+    )
 
 
 def _whole_text(action: ActionView) -> bytes:
