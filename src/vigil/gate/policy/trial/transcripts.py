@@ -7,7 +7,7 @@ from typing import Any
 
 from vigil import jsontext
 from vigil.errors import Refusal
-from vigil.gate.policy.replay import Records
+from vigil.gate.policy.trial.replay import Records
 
 _HOME = re.compile(r"/(?:Users|home)/[^/]+|/root(?![^/])")
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from vigil import jsontext
 from vigil.errors import Invalid, Refusal
-from vigil.gate.policy.replay import Records
-from vigil.gate.policy.transcripts import Transcripts, home_of, is_transcript
+from vigil.gate.policy.trial.replay import Records
+from vigil.gate.policy.trial.transcripts import Transcripts, home_of, is_transcript
 
 _FIELDS = ("tool", "args", "context", "agent_id", "bii_before", "gate_status", "prompt", "calls")
 _CONTEXT_FIELDS = ("prompt", "project_dir", "cwd", "home")  # These may stand beside `context`.

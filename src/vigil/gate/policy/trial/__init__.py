@@ -1,0 +1,1 @@
+"""Tries a policy on earlier calls, for `vigil policy test`. It may import the rest of `policy`."""
