@@ -27,7 +27,7 @@ _IMPLIED_SCOPES: dict[str, frozenset[Scope]] = {
     "agent": frozenset({"agent"}),
 }
 _CHOSEN_KEY = re.compile(r"[!-~]{24,256}")
-_COLUMNS = "id, name, scopes, agent_id, created_at, revoked_at"
+_COLUMNS = "id, name, scopes, agent_id, person, created_at, revoked_at"
 
 
 class Key(Struct, frozen=True):
@@ -40,6 +40,7 @@ class Key(Struct, frozen=True):
     scopes: tuple[Scope, ...]
     effective_scopes: frozenset[Scope]  # `admin` implies `review`, for example.
     agent_id: str | None
+    person: str | None = None
 
     def require(self, *any_of: Scope) -> None:
         if self.effective_scopes.isdisjoint(any_of):
@@ -53,6 +54,7 @@ class NewKey(Struct, forbid_unknown_fields=True):
     name: Name
     scopes: Annotated[list[Scope], Meta(min_length=1, max_length=5)]
     agent_id: Name | None = None
+    person: Name | None = None
 
 
 class KeyView(Struct):
@@ -60,6 +62,7 @@ class KeyView(Struct):
     name: str
     scopes: list[Scope]
     agent_id: str | None
+    person: str | None
     created_at: str
     revoked_at: str | None
 
@@ -95,6 +98,17 @@ def revoked_keys(tx: Tx, org_id: int) -> frozenset[int]:
     return frozenset(key_id for (key_id,) in rows)
 
 
+def agent_owners(tx: Tx, org_id: int) -> dict[str, str]:
+    """The owner of each agent that has one, whichever key the agent calls with."""
+    return dict(
+        tx.all(
+            "SELECT agent_id, person FROM api_keys WHERE org_id = ? AND revoked_at IS NULL "
+            "AND agent_id IS NOT NULL AND person IS NOT NULL",
+            org_id,
+        )
+    )
+
+
 def create_key(tx: Tx, caller: Key, new: NewKey) -> CreatedKey:
     return issue_key(lock_as(tx, caller), new, caller.name)
 
@@ -114,9 +128,9 @@ def issue_key(head: Head, new: NewKey, by: str, secret: str | None = None) -> Cr
         raise Conflict(f"name: a key is or was named {new.name!r}; choose another name")
     secret = secret or f"vigil_{secrets.token_urlsafe(32)}"
     key_id = head.next_object_id()
-    row = (key_id, new.name, " ".join(scopes), new.agent_id, tx.now, None)
+    row = (key_id, new.name, " ".join(scopes), new.agent_id, new.person, tx.now, None)
     tx.run(
-        f"INSERT INTO api_keys ({_COLUMNS}, org_id, hash) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+        f"INSERT INTO api_keys ({_COLUMNS}, org_id, hash) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
         *row,
         head.org_id,
         _hash(tx, secret),
@@ -156,15 +170,15 @@ def list_keys(tx: Tx, org_id: int, query: PageQuery) -> Page[KeyView]:
 
 def _active_key(tx: Tx, column: str, value: object) -> Key:
     row = tx.one(
-        "SELECT api_keys.id, org_id, slug, name, scopes, agent_id FROM api_keys "
+        "SELECT api_keys.id, org_id, slug, name, scopes, agent_id, person FROM api_keys "
         f"JOIN orgs ON orgs.id = org_id WHERE {column} = ? AND revoked_at IS NULL",
         value,
     )
     if row is None:
         raise unknown_key()
-    key_id, org_id, org, name, scopes, agent_id = row
+    key_id, org_id, org, name, scopes, agent_id, person = row
     implied = frozenset(each for scope in scopes.split() for each in _IMPLIED_SCOPES[scope])
-    return Key(key_id, org_id, org, name, tuple(scopes.split()), implied, agent_id)
+    return Key(key_id, org_id, org, name, tuple(scopes.split()), implied, agent_id, person)
 
 
 def _hash(tx: Tx, secret: str) -> bytes:
@@ -172,6 +186,6 @@ def _hash(tx: Tx, secret: str) -> bytes:
 
 
 def _view(row: Row) -> KeyView:
-    key_id, name, scopes, agent_id, created_at, revoked_at = row
+    key_id, name, scopes, agent_id, person, created_at, revoked_at = row
     created, revoked = format_time(created_at), format_optional_time(revoked_at)
-    return KeyView(key_id, name, scopes.split(), agent_id, created, revoked)
+    return KeyView(key_id, name, scopes.split(), agent_id, person, created, revoked)
