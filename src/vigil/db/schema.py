@@ -25,6 +25,7 @@ def stored_format(connection: Connection) -> int:
 
 def migrate(connection: Connection, stored: int) -> None:
     for version in range(stored + 1, FORMAT_VERSION + 1):
-        for script in sorted((_MIGRATIONS / str(version)).iterdir(), key=lambda file: file.name):
+        scripts = (_MIGRATIONS / str(version)).iterdir()
+        for script in sorted(scripts, key=lambda file: int(file.name.partition("_")[0])):
             connection.script(script.read_text())
         connection.query("UPDATE vigil_meta SET format = ?", (version,))

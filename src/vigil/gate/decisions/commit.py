@@ -130,9 +130,8 @@ class _Batch:
             return TooManyRequests(problem, "collapsed", submission.retry_after)
         sealed = submission.arguments.sealed
         kept = sealed if len(sealed or b"") <= KEPT_OF_A_COLLAPSED_AGENT else None
-        submission = replace(
-            submission, arguments=Arguments(kept, submission.arguments.salted_hash)
-        )
+        arguments = replace(submission.arguments, sealed=kept, objections=None)
+        submission = replace(submission, arguments=arguments)
         verdict = Verdict("collapse", None, f"{submission.tool}: {problem}.")
         return self._record(submission, agent, verdict)
 

@@ -15,6 +15,7 @@ from vigil.gate.decisions.known_agents import KnownAgents
 from vigil.gate.decisions.new_action import Request, read_action
 from vigil.gate.policy import NO_POLICY, Evaluator, Policy, canonical_tool
 from vigil.gate.records.arguments import seal_arguments
+from vigil.gate.records.conversations import conversation_hash
 from vigil.gate.records.objections import Objections, seal_objections
 from vigil.gate.records.policy_versions import get_policy, set_policy
 from vigil.gate.reviews.waiters import Waiters
@@ -94,7 +95,10 @@ class Gate:
         fingerprint = sealer.fingerprint(names.encode() + call.arguments)
         if idempotency_key is not None:
             ticket = make_ticket(sealer, key, idempotency_key, fingerprint)
-        arguments = seal_arguments(sealer, call.arguments)
+        conversation = None
+        if request.conversation and request.conversation.id is not None:
+            conversation = conversation_hash(sealer, key.org_id, request.conversation.id)
+        arguments = seal_arguments(sealer, call.arguments, conversation)
         tool = canonical_tool(call.tool)
         return Submission(key, call.agent_id, tool, fingerprint, arguments, ticket, request.can_ask)
 

@@ -13,7 +13,7 @@ from vigil.orgs.orgs import org_ids
 _PURPOSE = b"arguments"
 _SALT_BYTES = 16
 _ERASED_AT_ONCE = 500
-_ERASE = "UPDATE actions SET arguments = NULL, objections = NULL"
+_ERASE = "UPDATE actions SET arguments = NULL, objections = NULL, conversation = NULL"
 
 SEALED_SIZE = "coalesce(length(arguments), 0) + coalesce(length(objections), 0)"
 
@@ -22,11 +22,13 @@ class Arguments(Struct, frozen=True, gc=False):
     sealed: bytes | None  # None if only the hash is kept.
     salted_hash: str
     objections: bytes | None = None  # These are sealed too, since they quote the arguments.
+    conversation: bytes | None = None  # `conversation_hash` makes this.
 
 
-def seal_arguments(sealer: Sealer, text: bytes) -> Arguments:
+def seal_arguments(sealer: Sealer, text: bytes, conversation: bytes | None = None) -> Arguments:
     salted = os.urandom(_SALT_BYTES) + text
-    return Arguments(sealer.seal(salted, _PURPOSE), hashlib.sha256(salted).hexdigest())
+    salted_hash = hashlib.sha256(salted).hexdigest()
+    return Arguments(sealer.seal(salted, _PURPOSE), salted_hash, None, conversation)
 
 
 def unseal_arguments(sealer: Sealer, sealed: bytes) -> tuple[bytes, bytes, bytes]:

@@ -1,7 +1,8 @@
-"""Remembers the folder in which each conversation began, for a hook that cannot say so itself."""
+"""Conversations at rest: the hash that stands for one, and the folder in which each began."""
 
 from typing import NamedTuple
 
+from vigil.db.sealing import Sealer
 from vigil.db.tx import Tx
 from vigil.ledger.store import lock
 from vigil.times import HOUR
@@ -15,6 +16,11 @@ class Sighting(NamedTuple):
     agent_id: str
     conversation_id: str
     cwd: str
+
+
+def conversation_hash(sealer: Sealer, org_id: int, conversation_id: str | int) -> bytes:
+    """The value of `actions.conversation`. A query is text, so 12 and "12" give the same."""
+    return sealer.fingerprint(f"conversation of {org_id}\n{conversation_id}".encode())[:16]
 
 
 def known_project(tx: Tx, org_id: int, sighting: Sighting) -> str | None:

@@ -27,6 +27,7 @@ class Grant(Struct):
     action_id: int
     objection: int
     rule: bytes | None
+    policy: str
     policy_digest: str
     key_id: int
     given_by: str
@@ -50,8 +51,8 @@ _READ_REJECTED = Bulk(
 _SAVE = upsert_into(
     "grants",
     "org_id bigint, id bigint, coverage bytea, agent_id text, action_id bigint, objection bigint, "
-    "rule bytea, policy_digest text, key_id bigint, given_by text, created_at bigint, "
-    "expires_at bigint",
+    "rule bytea, policy text, policy_digest text, key_id bigint, given_by text, "
+    "created_at bigint, expires_at bigint",
     key="coverage",
 )
 

@@ -23,7 +23,7 @@ _ADD_ACTION = insert_into(
     "actions",
     "org_id bigint, id bigint, agent_id text, tool text, gate_status text, rule bytea, "
     "reason bytea, bii_before float8, bii float8, policy_digest text, ledger_seq bigint, "
-    "created_at bigint, arguments bytea, objections bytea",
+    "created_at bigint, arguments bytea, objections bytea, conversation bytea",
 )
 
 
@@ -79,9 +79,10 @@ def record_decision(
         emit(head, _EVENTS[status], data, "action.decided", entry)
         if status not in ("ask", "hold"):
             work.note_score_change(agent, status, action_id)
+    work.note_action(status, verdict.rule)
     rule = None if verdict.rule is None else verdict.rule.encode()
     action = (action_id, agent.id, tool, status, rule, verdict.reason.encode(), bii_before, bii)
-    sealed = (arguments.sealed, arguments.objections)
+    sealed = (arguments.sealed, arguments.objections, arguments.conversation)
     work.tx.defer(_ADD_ACTION, (head.org_id, *action, digest, head.size, now, *sealed))
     work.tx.load += (len(arguments.sealed or b"") + len(arguments.objections or b"")) // 1024
     return action_id, head.size, bii

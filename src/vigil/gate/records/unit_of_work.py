@@ -3,8 +3,11 @@
 from collections.abc import Iterable
 from itertools import starmap
 
+from msgspec import Struct
+
 from vigil.db.engine import Bulk, Params, Row, insert_into, upsert_into
 from vigil.db.rows import columns_of
+from vigil.gate.policy import Status
 from vigil.gate.records.agent import Agent
 from vigil.gate.records.hold import Hold
 from vigil.ledger.store import Head
@@ -49,6 +52,13 @@ _ADD_SCORE_CHANGE = insert_into(
 )
 
 
+class Decided(Struct):
+    """Announces the status and the rule of each action that a commit has recorded."""
+
+    org_id: int
+    actions: list[tuple[Status, str | None]]
+
+
 class UnitOfWork:
     def __init__(self, head: Head) -> None:
         self.head = head
@@ -58,6 +68,7 @@ class UnitOfWork:
         self._holds: dict[int, Hold] = {}
         self._changed_agents: dict[str, Agent] = {}
         self._changed_holds: dict[int, Hold] = {}
+        self._decided = Decided(head.org_id, [])
 
     def load_agents(self, agent_ids: Iterable[str]) -> None:
         missing = set(agent_ids) - self.agents.keys()
@@ -100,6 +111,11 @@ class UnitOfWork:
                 self._changed_agents[thing.id] = thing
             else:
                 self._changed_holds[thing.action_id] = self._holds[thing.action_id] = thing
+
+    def note_action(self, status: Status, rule: str | None) -> None:
+        if not self._decided.actions:
+            self.tx.notify(self._decided)
+        self._decided.actions.append((status, rule))
 
     def note_score_change(self, agent: Agent, kind: str, action_id: int | None) -> None:
         """Notes that the newest ledger entry moved the agent's score or state."""

@@ -64,6 +64,7 @@ def new_grants(head: Head, key: Key, hold: Hold, duration: int) -> list[Grant]:
             action_id=hold.action_id,
             objection=place,
             rule=None if objection.rule is None else objection.rule.encode(),
+            policy="default",
             policy_digest=digest,
             key_id=key.id,
             given_by=key.name,

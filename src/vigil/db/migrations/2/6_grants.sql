@@ -15,6 +15,7 @@ CREATE TABLE grants (
     action_id bigint NOT NULL, -- the released hold
     objection bigint NOT NULL, -- which of that action's objections has the text, from 0
     rule bytea,
+    policy text NOT NULL,
     policy_digest text NOT NULL,
     key_id bigint NOT NULL,
     given_by text NOT NULL,
