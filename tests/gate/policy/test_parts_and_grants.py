@@ -110,7 +110,8 @@ async def test_each_file_of_a_patch_is_judged(judge):
 async def test_a_long_script_is_judged_whole_by_a_worker(evaluator, judge):
     text = "".join(f"cat f{n}\n" for n in range(400)) + "dd"
     policy = await evaluator.load(POLICY)
-    verdict, complete = policy.decide(Call("a", "Bash", {"command": text}, {}), 1.0, BRIEF)
+    assessment, complete = policy.assess(Call("a", "Bash", {"command": text}, {}), 1.0, BRIEF)
+    verdict = assessment.settle({})
     assert (verdict.status, complete) == ("hold", False)
     assert (await judge(command=text)).status == "deny"
 

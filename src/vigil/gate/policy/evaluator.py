@@ -1,14 +1,19 @@
 """Loads policies and judges calls without holding up the event loop."""
 
 import asyncio
+from collections.abc import Sequence
 from contextlib import suppress
+from decimal import Decimal
 from time import monotonic
 
-from vigil.gate.policy.call_text import CallText, arguments_text, judge_briefly, judge_in_worker
+from vigil.gate.policy.call_text import CallText, arguments_text, assess_briefly, assess_in_worker
 from vigil.gate.policy.document import Example
+from vigil.gate.policy.document.examples import calls_of, start_of
 from vigil.gate.policy.loading import Loader
 from vigil.gate.policy.model import Call, Mistake, Verdict
 from vigil.gate.policy.rules import NO_POLICY, Policy
+from vigil.gate.policy.settling.assessment import Assessment
+from vigil.gate.policy.settling.memory import MemoryCounters
 from vigil.gate.policy.workers import TooCostly, Workers
 from vigil.jsontext import is_dense
 from vigil.limits import ProcessorShare
@@ -26,46 +31,80 @@ class Evaluator:
         loader = Loader(source)
         policy = await _compile(loader)
         deadline = monotonic() + _EXAMPLES_SECONDS
-        for at, example in enumerate(policy.fields.examples if run_examples else ()):
-            await asyncio.sleep(0)
-            problem = await self._try_example(policy, example)
-            if monotonic() > deadline:
-                problem = f"the examples take more than {_EXAMPLES_SECONDS} s to run"
-            if problem:
-                raise loader.refusal(Mistake(problem, "examples", at))
+        try:
+            for at, example in enumerate(policy.fields.examples if run_examples else ()):
+                await self._try_example(policy, example, deadline, "examples", at)
+        except Mistake as mistake:
+            raise loader.refusal(mistake) from None
         return policy
 
-    async def judge(self, policy: Policy, call: Call, bii: float) -> Verdict:
-        """Judges a call that no agent is waiting on, such as a policy's example."""
-        text = CallText(call.agent_id, call.tool, arguments_text(call.args, call.context))
-        return await self.judge_text(policy, text, bii, ProcessorShare())
+    async def judge(self, policy: Policy, call: Call, bii: float) -> Verdict | None:
+        """The verdict while every counter is at zero, or None if the policy abstains."""
+        assessment = await self.assess(policy, call, bii)
+        return assessment.settle(MemoryCounters().values(assessment, 0))
+
+    async def assess(self, policy: Policy, call: Call, bii: float) -> Assessment:
+        """Assesses a call that no agent is waiting on, such as a policy's example."""
+        arguments = arguments_text(call.args, call.context)
+        text = CallText(call.agent_id, call.tool, arguments, call.now, call.owner)
+        [assessment] = await self.assess_text([policy], text, bii, ProcessorShare())
+        return assessment
 
     async def judge_text(
         self, policy: Policy, call: CallText, bii: float, share: ProcessorShare
     ) -> Verdict:
-        """Raises `Unavailable` for the server's own trouble, which must never become a verdict."""
-        if policy is NO_POLICY:
-            call = CallText(call.agent_id, call.tool, arguments_text({}, {}))
-        job = (judge_in_worker, policy.document, call, bii)
-        if is_dense(call.arguments):
-            verdict, complete = await self.workers.run(share, *job, False)
-        else:
-            verdict, complete = await share.run(judge_briefly, policy, call, bii)
-        if not complete:
-            with suppress(TooCostly):  # Then the costly rule has failed, as `verdict` says.
-                verdict, _ = await self.workers.run(share, *job, True)
+        [assessment] = await self.assess_text([policy], call, bii, share)
+        verdict = assessment.settle(MemoryCounters().values(assessment, 0))
+        assert verdict
         return verdict
+
+    async def assess_text(
+        self, policies: Sequence[Policy], call: CallText, bii: float, share: ProcessorShare
+    ) -> list[Assessment]:
+        """Raises `Unavailable` for the server's own trouble, which must never become a verdict."""
+        if not policies or (len(policies) == 1 and policies[0] is NO_POLICY):
+            call = CallText(call.agent_id, call.tool, arguments_text({}, {}))
+        if is_dense(call.arguments):
+            documents = [policy.document for policy in policies]
+            attempts = await self.workers.run(share, assess_in_worker, documents, call, bii, False)
+        else:
+            attempts = await share.run(assess_briefly, policies, call, bii)
+        if costly := [at for at, (_, complete) in enumerate(attempts) if not complete]:
+            documents = [policies[at].document for at in costly]
+            with suppress(TooCostly):  # Then the costly rules have failed, as `attempts` say.
+                again = await self.workers.run(share, assess_in_worker, documents, call, bii, True)
+                for at, attempt in zip(costly, again, strict=True):
+                    attempts[at] = attempt
+        return [assessment for assessment, _ in attempts]
 
     async def close(self) -> None:
         await self.workers.close()
 
-    async def _try_example(self, policy: Policy, example: Example) -> str | None:
-        call = Call(example.agent_id, example.tool, example.args, example.context)
-        verdict = await self.judge(policy, call, float(example.bii))
-        if verdict.status == example.expect and example.rule in (None, verdict.rule):
-            return None
-        by_rule = f" by rule {example.rule[:64]!r}" if example.rule else ""
-        return f"expected {example.expect}{by_rule}, got {verdict.status} ({verdict.reason})"
+    async def _try_example(
+        self, policy: Policy, example: Example, deadline: float, *place: str | int
+    ) -> None:
+        initial = {name: Decimal(value) for name, value in example.counters.items()}
+        counters = MemoryCounters(initial, start_of(example))
+        for at, (step, call) in enumerate(calls_of(example)):
+            await asyncio.sleep(0)
+            assessment, now = await self.assess(policy, call, float(step.bii)), call.now or 0
+            verdict = assessment.settle(counters.values(assessment, now))
+            problem = _surprise(step, verdict)
+            if monotonic() > deadline:
+                problem = f"the examples take more than {_EXAMPLES_SECONDS} s to run"
+            if problem:
+                raise Mistake(problem, *place, *(("calls", at) if example.calls else ()))
+            if step.expect in ("abstain", "pass", "alert", "ask"):
+                counters.grow(assessment, now, asked=step.expect == "ask")
+
+
+def _surprise(example: Example, verdict: Verdict | None) -> str | None:
+    status, rule = (verdict.status, verdict.rule) if verdict else ("abstain", None)
+    if status == example.expect and example.rule in (None, rule):
+        return None
+    by_rule = f" by rule {example.rule[:64]!r}" if example.rule else ""
+    reason = verdict.reason if verdict else "no rule matched"
+    return f"expected {example.expect}{by_rule}, got {status} ({reason})"
 
 
 async def _compile(loader: Loader) -> Policy:

@@ -63,7 +63,7 @@ class KindGuard:
 
 
 def _reads_call(tree: Node) -> bool:
-    return reads(tree, "args", "context", "bii", "command", "file")
+    return reads(tree, "args", "context", "bii", "now", "counters", "command", "file")
 
 
 def _reads_more_than_kind(tree: Node) -> bool:

@@ -54,6 +54,10 @@ class Loader:
                 entry = self._data["rules"][at]
                 name = entry.get("id") if isinstance(entry, dict) else None
                 subject = f"rule {str(name)[:64]!r}: " if name else f"rule number {at + 1}: "
+            case ("counters", str(name), *_):
+                subject = f"counter {name[:64]!r}: "
+            case ("examples", int(at), "calls", int(call), *_):
+                subject = f"example {at + 1}, call {call + 1}: "
             case ("examples", int(at), *_):
                 subject = f"example {at + 1}: "
         return Invalid(f"line {self._reader.line_of(mistake.place)}: {subject}{mistake}")

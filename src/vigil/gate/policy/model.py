@@ -1,5 +1,8 @@
 """What goes into a policy's judgement, and what comes out."""
 
+from collections.abc import Sequence
+from decimal import Decimal
+from fnmatch import fnmatchcase
 from typing import Any, Literal, get_args
 
 from msgspec import Struct
@@ -8,6 +11,18 @@ MAX_BYTES = 1 << 20  # A policy can be this large.
 
 Status = Literal["pass", "alert", "ask", "hold", "deny", "collapse"]
 STRICTNESS: dict[Status, int] = {status: rank for rank, status in enumerate(get_args(Status))}
+Mode = Literal["enforce", "shadow"]
+
+_SHOWN_NAME = 128
+
+
+def covers(globs: Sequence[str], agent_id: str) -> bool:
+    """Whether a policy with these `agents` judges the agent. Without any, it judges all."""
+    return not globs or any(fnmatchcase(agent_id, glob) for glob in globs)
+
+
+def shown_tool(tool: str) -> str:
+    return tool if len(tool) <= _SHOWN_NAME else tool[:_SHOWN_NAME] + "…"
 
 
 def strictest(*statuses: Status) -> Status:
@@ -19,6 +34,15 @@ class Call(Struct):
     tool: str
     args: dict[str, Any]
     context: dict[str, Any]
+    now: int | None = None  # A rule that reads `now` fails without it.
+    owner: str | None = None
+
+
+class Reading(Struct, frozen=True):
+    """A counter's value before the call."""
+
+    name: str
+    value: Decimal
 
 
 class Objection(Struct, frozen=True):
@@ -30,6 +54,9 @@ class Objection(Struct, frozen=True):
     part: str | None = None  # This is the part's shell text, cut to a length that can be shown.
     program: str | None = None  # This is the part's `command.name`.
     grant: str | None = None
+    policy: str | None = None  # These two are None if no policy covers the call.
+    policy_digest: str | None = None
+    counters: tuple[Reading, ...] = ()  # These are what the rule read.
 
 
 class Verdict(Struct, frozen=True):

@@ -1,45 +1,44 @@
-"""A compiled policy, and how it decides.
+"""A compiled policy, and how it assesses a call.
 
 The strictest verdict wins; among equals, the rule with the strictest `then`, then the earliest.
 The part of a rule that reads only the tool, the agent and the lists is its guard. Guards are
 evaluated once per tool and agent, and the rules that can still match are cached as a plan.
 """
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Iterator
 from decimal import Decimal
 from hashlib import sha256
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from msgspec.structs import asdict
+from msgspec.structs import replace
 
 from vigil.gate.policy import shell
+from vigil.gate.policy.cel.conversions import moment
 from vigil.gate.policy.cel.runtime import BRIEF, Allowance, Program, Runtime
-from vigil.gate.policy.cel.syntax import Node, parse
-from vigil.gate.policy.cel.translate import Translator
-from vigil.gate.policy.document import JSON, Document, Rule
-from vigil.gate.policy.guards import KindGuard, guard_by_kind, reads, split_by_tool
-from vigil.gate.policy.judgement import WHOLE_CALL, Finding, Judgement, Step, objections
-from vigil.gate.policy.model import STRICTNESS, Call, Mistake, Verdict, strictest
-from vigil.gate.policy.subjects import (
-    COMMAND_FIELDS,
-    FILE_FIELDS,
-    Subject,
-    named_files,
-    shell_parts,
-)
+from vigil.gate.policy.document import JSON, Document
+from vigil.gate.policy.judging.compiler import Compiler, located
+from vigil.gate.policy.judging.counting import CompiledCounter, Counting
+from vigil.gate.policy.judging.findings import WHOLE_CALL, Finding, Reporter
+from vigil.gate.policy.judging.judgement import Judgement, Step
+from vigil.gate.policy.model import STRICTNESS, Call, shown_tool
+from vigil.gate.policy.settling.assessment import Assessment
+from vigil.gate.policy.settling.combination import NO_DIGEST
+from vigil.gate.policy.subjects import Subject, named_files, shell_parts
 from vigil.gate.policy.tool_names import canonical_tool
 from vigil.times import parse_duration
+
+Guarded = TypeVar("Guarded", Step, CompiledCounter)
+# The second is False if the allowance ran out, which the assessment counts as a failure.
+Attempt = tuple[Assessment, bool]
 
 _PLANNING = BRIEF._replace(seconds=0.02)
 _MAX_PLANS = 4096
 _MAX_NAME = 256  # The plan for a tool or an agent with a longer name is not cached.
-_SHOWN_NAME = 128
-_SUBJECTS = {"command", "file"}
 
 
-class _Compiled(NamedTuple):
-    guard: Program | None
-    step: Step  # This has the rest of the rule.
+class _Plan(NamedTuple):
+    steps: list[Step]
+    counters: list[CompiledCounter]
 
 
 class Policy:
@@ -49,73 +48,65 @@ class Policy:
         self.document = JSON.encode(fields)
         self.digest = f"sha256:{sha256(self.document).hexdigest()}"
         self.hold_timeout = parse_duration(fields.hold_timeout, "hold_timeout")
-        self.reads_bii = False
+        self.reads_bii = self.reads_now = False
         self._unmatched = unmatched
+        self._default = None if fields.default == "abstain" else fields.default
         self._runtime = Runtime(
             {
                 name: [float(item) if type(item) is Decimal else item for item in items]
                 for name, items in fields.lists.items()
             }
         )
-        self._rules: list[_Compiled] = []
+        self._rules: list[tuple[Program | None, Step]] = []
+        self._counters: list[tuple[Program | None, CompiledCounter]] = []
+        self._counters_by_name: dict[str, CompiledCounter] = {}
         self._guards_read_agent = False
         self._computes_with_tool = False
-        self._plans: dict[tuple[str, str, str], list[Step]] = {}
+        self._plans: dict[tuple[str, str, str], _Plan] = {}
         self._grant: Program | None = None
         self._shell = {canonical_tool(tool): name for tool, name in fields.shell.items()}
         self._files = {canonical_tool(tool): uses for tool, uses in fields.files.items()}
 
     def compile(self) -> Generator[None, None, None]:
         """Compiles the rules, and yields often so that the caller can let other work run."""
-        translator = Translator(self._runtime, {"command": COMMAND_FIELDS, "file": FILE_FIELDS})
+        compiler = Compiler(self._runtime, self.fields)
+        for name, counter in self.fields.counters.items():
+            with located("counters", name):
+                self._counters.append((yield from compiler.counter(name, counter)))
+        self._counters_by_name = {counter.name: counter for _, counter in self._counters}
         for at, rule in enumerate(self.fields.rules):
-            try:
-                self._rules.append((yield from self._compile_rule(rule, translator)))
-            except Mistake as mistake:
-                raise Mistake(str(mistake), "rules", at, *mistake.place or ["when"]) from None
-        self._rules.sort(key=lambda compiled: -STRICTNESS[compiled.step.rule.then])
+            with located("rules", at):
+                self._rules.append((yield from compiler.rule(rule)))
+        self._rules.sort(key=lambda compiled: -STRICTNESS[compiled[1].rule.then])
         readable = {"command"} if self._shell else set()
-        self._grant = yield from _compile_grant(self.fields.grant, translator, readable)
-        self.reads_bii = "bii" in translator.variables_read
-        self._computes_with_tool = "tool" in translator.variables_read
+        self._grant = yield from compiler.grant(self.fields.grant, readable)
+        self.reads_bii, self.reads_now = compiler.has_read("bii"), compiler.has_read("now")
+        self._computes_with_tool = compiler.has_read("tool")
+        self._guards_read_agent = compiler.guards_read_agent
         if self._shell:  # The first script would otherwise wait while the parser loads.
             yield
             shell.parse("true")
 
-    def _compile_rule(self, rule: Rule, translator: Translator) -> Generator[None, None, _Compiled]:
-        default = self.fields.default
-        strict = STRICTNESS[rule.then] > min(STRICTNESS[default], STRICTNESS["alert"])
-        translator.variables_read -= _SUBJECTS
-        guard, rest = split_by_tool(parse(rule.when))
-        guard_program = (yield from _compile(guard, translator, strict)) if guard else None
-        programs = ((yield from _compile(rest, translator, strict)),) if rest else ()
-        read = translator.variables_read & _SUBJECTS
-        if "command" in read and not self._shell:
-            raise Mistake("to read `command`, name the shell's tool: `shell: {Bash: command}`")
-        if "file" in read and not (self._shell or self._files):
-            raise Mistake("to read `file`, name the tools under `shell` or `files`")
-        if "file" in read and rule.then == "pass":
-            raise Mistake("a rule that reads `file` only restricts, so it cannot pass", "then")
-        by_kind = guard_by_kind(rest) if rest and read else None
-        kinds = KindGuard((yield from _compile(by_kind, translator, strict))) if by_kind else None
-        grant = yield from _compile_grant(rule.grant, translator, read)
-        self._guards_read_agent |= guard is not None and reads(guard, "agent_id")
-        on_failure = strictest("deny" if rule.then in ("deny", "collapse") else "hold", default)
-        step = Step(rule, programs, kinds, grant, on_failure, "command" in read, "file" in read)
-        return _Compiled(guard_program, step)
-
-    def decide(self, call: Call, bii: float, allowance: Allowance) -> tuple[Verdict, bool]:
-        """The verdict, and False if the allowance ran out, which counts as a failure."""
+    def assess(self, call: Call, bii: float, allowance: Allowance) -> Attempt:
         name = canonical_tool(call.tool)
         parts = self._parts(name, call, allowance)
-        judgement = self._judge(call, call.tool, parts, bii, allowance)
-        judgement.finish(self.fields.default, self._grant)
-        findings = judgement.findings
-        # Comparisons allow for both spellings by themselves, but `tool + ":"` and the like cannot.
-        if judgement.complete and self._computes_with_tool and name != call.tool:
-            judgement = self._judge(call, name, parts, bii, allowance)
-            findings += [f for f in judgement.findings if not (f.failure and judgement.complete)]
-        return self._verdict(name, findings), judgement.complete
+        counting = Counting(self._runtime, self._counters_by_name, call) if self._counters else None
+        try:
+            judgement = self._judge(call, call.tool, parts, bii, allowance, counting)
+            judgement.finish(self._default, self._grant)
+            findings = judgement.findings
+            # Comparisons allow for both spellings by themselves, but `tool + ":"` cannot.
+            if judgement.complete and self._computes_with_tool and name != call.tool:
+                judgement = self._judge(call, name, parts, bii, allowance, counting)
+                findings += _matches(judgement) if judgement.complete else judgement.findings
+        finally:
+            self._runtime.end()
+        if counting:
+            findings[:0] = counting.refusals
+        clauses = Reporter(shown_tool(name), self._unmatched).clauses(findings)
+        uses = counting.uses(findings) if counting else ()
+        assessment = Assessment(self.digest, self.hold_timeout, not self._default, clauses, uses)
+        return assessment, judgement.complete
 
     def _parts(self, tool: str, call: Call, allowance: Allowance) -> list[Subject]:
         if tool in self._shell:
@@ -125,78 +116,65 @@ class Policy:
         return [WHOLE_CALL]
 
     def _judge(
-        self, call: Call, tool: str, parts: list[Subject], bii: float, allowance: Allowance
+        self,
+        call: Call,
+        tool: str,
+        parts: list[Subject],
+        bii: float,
+        allowance: Allowance,
+        counting: Counting | None,
     ) -> Judgement:
         key = (tool, call.tool, call.agent_id if self._guards_read_agent else "")
-        plan = self._plans.get(key)
-        if plan is None:
-            plan = self._plan(key)
-        variables = _variables(call, tool, bii)
+        plan = self._plans.get(key) or self._plan(key)
+        variables: dict[str, Any] = {
+            "agent_id": call.agent_id,
+            "tool": tool,
+            "tool_as_sent": call.tool,
+            "args": call.args,
+            "context": call.context,
+            "bii": float(bii),
+        }
+        if self.reads_now and call.now is not None:
+            variables["now"] = moment(call.now)
         self._runtime.begin(variables, allowance)
-        judgement = Judgement(self._runtime, variables, parts)
-        judgement.apply(plan)
+        judgement = Judgement(self._runtime, variables, parts, counting)
+        if counting:
+            counting.count(plan.counters, variables)
+            judgement.complete &= not self._runtime.exhausted
+        judgement.apply(plan.steps)
         return judgement
 
-    def _plan(self, key: tuple[str, str, str]) -> list[Step]:
+    def _plan(self, key: tuple[str, str, str]) -> _Plan:
         self._runtime.begin({"tool": key[0], "tool_as_sent": key[1], "agent_id": key[2]}, _PLANNING)
-        plan = []
-        for guard, step in self._rules:
-            if step.reads_command and canonical_tool(key[1]) not in self._shell:
-                continue
-            answer = self._runtime.run(guard) if guard else True
-            if answer:
-                plan.append(step)
-            elif guard and answer is None:
-                plan.append(step._replace(programs=(guard, *step.programs)))
+        is_shell = canonical_tool(key[1]) in self._shell
+        rules = [rule for rule in self._rules if is_shell or not rule[1].reads_command]
+        plan = _Plan(list(self._possible(rules)), list(self._possible(self._counters)))
         if max(map(len, key)) <= _MAX_NAME:
             if len(self._plans) >= _MAX_PLANS:
                 del self._plans[next(iter(self._plans))]
             self._plans[key] = plan
         return plan
 
-    def _verdict(self, tool: str, findings: list[Finding]) -> Verdict:
-        if len(tool) > _SHOWN_NAME:
-            tool = tool[:_SHOWN_NAME] + "…"
-        status, rule, failure, *_ = max(findings, key=lambda finding: STRICTNESS[finding.status])
-        if failure:
-            subject = f"rule {rule.id} failed" if rule else "the call cannot be judged"
-            reason = f"{subject}, which counts as a {status}: {failure}."
-        else:
-            reason = f"rule {rule.id} matched. {rule.reason}" if rule else f"{self._unmatched}."
-        reason = f"{tool}: {reason}".rstrip()
-        return Verdict(status, rule.id if rule else None, reason, objections(findings))
+    def _possible(self, guarded: Iterable[tuple[Program | None, Guarded]]) -> Iterator[Guarded]:
+        for guard, rest in guarded:
+            answer = self._runtime.run(guard) if guard else True
+            if answer:
+                yield rest
+            elif guard and answer is None:
+                yield replace(rest, programs=(guard, *rest.programs))
 
 
-def _compile(tree: Node, translator: Translator, strict: bool) -> Generator[None, None, Program]:
-    yield
-    program = translator.program(tree, strict)
-    while translator.unchecked_patterns:
-        yield
-        translator.check_pattern(translator.unchecked_patterns.pop())
-    return program
-
-
-def _compile_grant(
-    text: str, translator: Translator, readable: set[str]
-) -> Generator[None, None, Program | None]:
-    if not text:
-        return None
-    translator.variables_read -= _SUBJECTS
-    try:
-        program = yield from _compile(parse(text), translator, False)
-    except Mistake as mistake:
-        raise Mistake(f"grant: {mistake}", "grant") from None
-    if unset := translator.variables_read & _SUBJECTS - readable:
-        raise Mistake(f"grant reads `{min(unset)}`, which is not judged here", "grant")
-    return program
-
-
-def _variables(call: Call, tool: str, bii: float) -> dict[str, object]:
-    return asdict(call) | {"tool": tool, "tool_as_sent": call.tool, "bii": float(bii)}
+def _matches(judgement: Judgement) -> Iterator[Finding]:
+    """The findings of a second spelling, which neither fails a rule nor spares the default."""
+    for finding in judgement.findings:
+        if finding.proviso:
+            yield finding._replace(proviso=finding.proviso._replace(part=None, on_failure=None))
+        elif not finding.failure:
+            yield finding
 
 
 NO_POLICY = Policy(
     Document("hold", "1h", {}, [], []),
     unmatched="no policy is set, so every call is held; set one with `vigil policy push`",
 )
-NO_POLICY.digest = f"sha256:{sha256().hexdigest()}"  # No real policy can have this digest.
+NO_POLICY.digest = NO_DIGEST

@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Any
 
 from vigil.gate.policy.cel.values import Unjudgeable, exact_number
+from vigil.times import to_instant
 
 _DIGITS = r"(?:[0-9]{1,400}(?:\.[0-9]{0,400})?|\.[0-9]{1,400})"
 _NUMBER = re.compile(rf"[+-]?{_DIGITS}(?:[eE][+-]?[0-9]{{1,4}})?")
@@ -49,6 +50,18 @@ def timestamp(value: Any) -> datetime:
     if not _TIMESTAMP.fullmatch(value):
         raise Unjudgeable
     return datetime.fromisoformat(value.upper()).astimezone(UTC)
+
+
+def instant(text: str) -> int:
+    """A timestamp's text in milliseconds. Raises ValueError."""
+    try:
+        return to_instant(timestamp(text))
+    except (Unjudgeable, OverflowError):
+        raise ValueError from None
+
+
+def moment(milliseconds: int) -> datetime:
+    return datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=milliseconds)
 
 
 def milliseconds(value: datetime | timedelta) -> int:

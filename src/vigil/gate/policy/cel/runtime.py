@@ -88,6 +88,29 @@ class Runtime:
         self._cpu_deadline = thread_time() + allowance.seconds
         self.exhausted = self._ran = False
 
+    def end(self) -> None:
+        """Lets go of the call, which may be large."""
+        self._variables = {}
+        self._plain_texts.clear()
+
+    def field(self, path: Path) -> Any:
+        """The value as the call has it, or None if it is missing."""
+        try:
+            return self._follow(path)
+        except (KeyError, TypeError):
+            return None
+
+    def run_all(self, programs: tuple[Program, ...]) -> bool | None:
+        """The programs' answers, joined by `&&`."""
+        matched: bool | None = True
+        for program in programs:
+            answer = self.value(program)
+            if answer is False:
+                return False
+            if answer is not True:
+                matched = None
+        return matched
+
     def run(self, program: Program) -> bool | None:
         """The program's answer, or None if it failed or gave something other than a boolean."""
         answer = self.value(program)

@@ -15,7 +15,9 @@ from vigil.gate.policy.model import Mistake
 MAX_PATTERNS = 500
 _NOTHING = r"[^\s\S]"  # This pattern matches no text.
 
-VARIABLES = ("agent_id", "tool", "args", "context", "bii", "lists", "command", "file")
+VARIABLES = (
+    "agent_id", "tool", "args", "context", "bii", "now", "lists", "counters", "command", "file",
+)  # fmt: skip
 _TYPES = ("bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint")
 _MACROS = {"all": (3,), "exists": (3,), "exists_one": (3,), "filter": (3,), "map": (3, 4)}
 _CONVERSIONS = ("bytes", "dyn", "int", "string", "type", "uint")
@@ -53,6 +55,16 @@ def path_of(node: Node, scope: Scope) -> Path | None:
     return None
 
 
+def free_names(node: Node) -> set[str]:
+    """The names that the expression reads, other than those of its loops' own variables."""
+    if node.kind == "name":
+        return {node.text}
+    if node.kind == "method" and node.text in _MACROS and len(node.parts) > 2:
+        source, variable, *bodies = node.parts
+        return free_names(source) | (set().union(*map(free_names, bodies)) - {variable.text})
+    return set().union(*map(free_names, node.parts))
+
+
 class Translator:
     def __init__(self, runtime: Runtime, fields: Mapping[str, Iterable[str]]) -> None:
         """`fields` has the fields of each variable whose shape is fixed."""
@@ -65,7 +77,7 @@ class Translator:
         self._pattern_lists: set[str] = set()
         self._may_grow = False
 
-    def program(self, tree: Node, strict: bool) -> Program:
+    def program(self, tree: Node, strict: bool | None) -> Program:
         """`strict` says that a match restricts the call, rather than allowing it."""
         from vigil.gate.policy.cel.library import cel
 
@@ -153,6 +165,8 @@ class Translator:
 
     def _path_number(self, path: Path) -> int:
         variable, *fields = path
+        if variable == "counters":
+            raise Mistake("only a rule's `when` can read a counter")
         if variable == "lists" and fields and fields[0] not in self.runtime.lists:
             raise Mistake(unknown("list", fields[0], self.runtime.lists))
         if variable in self._fields and fields and fields[0] not in self._fields[variable]:

@@ -73,6 +73,7 @@ async def replay(policy: Policy, records: Records) -> dict[str, Any]:
             call = Call(record.agent_id, record.tool, record.args or {}, record.context or {})
             bii = 1.0 if record.bii_before is None else record.bii_before
             verdict = await evaluator.judge(policy, call, bii)
+            assert verdict
             verdicts[verdict.status] += 1
             interruptions.add(call, verdict, place)
             uncompared += record.gate_status is None

@@ -1,0 +1,111 @@
+"""What a policy has worked out about a call before the values of its counters are known."""
+
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from vigil.gate.policy.model import STRICTNESS, Objection, Reading, Verdict
+from vigil.gate.policy.settling.formula import Formula, simplify
+
+EVERY_PART = -1
+
+
+class CounterUse(Struct, frozen=True):
+    """A counter that a call reads or would add to."""
+
+    name: str
+    key: bytes  # This is a plain hash, so it must be hashed with a secret before it is stored.
+    over: int | None
+    add: Decimal | None  # This is None if the counter is only read.
+    grows_on_ask: bool
+
+
+class Conditional(Struct, frozen=True):
+    """A rule whose answer waits for counters."""
+
+    condition: Formula
+    reads: tuple[str, ...]
+    matched: Verdict
+    failed: Verdict | None
+    part: int | None  # Unless the condition is false, this part is spared the default.
+
+
+class Fallback(Struct, frozen=True):
+    """The default, for a part that only conditional rules can still match."""
+
+    verdict: Verdict
+    reads: tuple[str, ...]
+    part: int
+
+
+Clause = Verdict | Conditional | Fallback
+
+
+class Assessment(Struct, frozen=True):
+    digest: str
+    hold_timeout: int
+    is_baseline: bool
+    clauses: Sequence[Clause]  # Of those that are equally strict, the first decides.
+    counters: tuple[CounterUse, ...] = ()
+
+    @property
+    def reads(self) -> set[str]:
+        """The counters whose values `settle` needs."""
+        return {name for one in self.clauses if type(one) is Conditional for name in one.reads}
+
+    def settle(self, values: Mapping[str, Decimal]) -> Verdict | None:
+        """The policy's verdict, or None if it abstains."""
+        verdicts = []
+        spared: set[int | None] = set()
+        for clause in self.clauses:
+            if isinstance(clause, Verdict):
+                verdicts.append(clause)
+            elif isinstance(clause, Fallback):
+                if clause.part not in spared and EVERY_PART not in spared:
+                    verdicts.append(_with_readings(clause.verdict, clause.reads, values))
+            elif (answer := simplify(clause.condition, values.__getitem__)) is not False:
+                spared.add(clause.part)
+                if verdict := clause.matched if answer else clause.failed:
+                    verdicts.append(_with_readings(verdict, clause.reads, values))
+        return merged(verdicts) if verdicts else None
+
+    def additions(self, asked: bool) -> list[CounterUse]:
+        """The counters that grow if the call is allowed, or if it is `asked`."""
+        return [use for use in self.counters if use.add and (use.grows_on_ask or not asked)]
+
+    def possible_objections(self, policy: str) -> list[Objection]:
+        """All that `combine` could give for this policy, though without the counters' values."""
+        verdicts: list[Verdict | None] = []
+        for clause in self.clauses:
+            if isinstance(clause, Conditional):
+                verdicts += clause.matched, clause.failed
+            else:
+                verdicts.append(clause.verdict if isinstance(clause, Fallback) else clause)
+        return [one for each in verdicts if each for one in self.attributed(each, policy)]
+
+    def attributed(self, verdict: Verdict, policy: str) -> tuple[Objection, ...]:
+        """The verdict's objections, with the policy's name and digest."""
+        return tuple(
+            replace(one, policy=policy, policy_digest=self.digest) for one in verdict.objections
+        )
+
+
+def merged(verdicts: Sequence[Verdict]) -> Verdict:
+    """The first of the strictest, with the objections of all."""
+    if len(verdicts) == 1:
+        return verdicts[0]
+    strictest = max(verdicts, key=lambda verdict: STRICTNESS[verdict.status])
+    objections = dict.fromkeys(one for verdict in verdicts for one in verdict.objections)
+    return replace(strictest, objections=tuple(objections))
+
+
+def _with_readings(
+    verdict: Verdict, names: Sequence[str], values: Mapping[str, Decimal]
+) -> Verdict:
+    if not verdict.objections:
+        return verdict
+    readings = tuple(Reading(name, values[name]) for name in names)
+    objections = tuple(replace(one, counters=readings) for one in verdict.objections)
+    return replace(verdict, objections=objections)
