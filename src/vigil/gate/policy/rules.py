@@ -27,7 +27,7 @@ from vigil.gate.policy.subjects import Subject, named_files, shell_parts
 from vigil.gate.policy.tool_names import canonical_tool
 from vigil.times import parse_duration
 
-Guarded = TypeVar("Guarded", Step, CompiledCounter)
+Guarded = TypeVar("Guarded", bound=Step | CompiledCounter)
 # The second is False if the allowance ran out, which the assessment counts as a failure.
 Attempt = tuple[Assessment, bool]
 
