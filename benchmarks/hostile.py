@@ -2,7 +2,8 @@
 
     python -m benchmarks.hostile [--database-url URL]
 
-Each flood goes on while its agent is collapsed, and then while its key is revoked.
+A flood is timed in four phases of equal length: its opening, while its key's share is still unspent;
+then sustained; then while its agent is collapsed; and then while its key is revoked.
 """
 
 import argparse
@@ -60,7 +61,8 @@ async def withstand(server: Server, kinds: str, seconds: float) -> Flood:
     call = bytes(honest.request("POST", "/actions", {"tool": "read", "args": {"path": "a.txt"}}))
     key_id = (await hostile.call("GET", "/keys/self"))["id"]
     phases = {
-        "active": (admin.request("GET", "/healthz"), b'"ok"'),
+        "opening": (admin.request("GET", "/healthz"), b'"ok"'),
+        "sustained": (admin.request("GET", "/healthz"), b'"ok"'),
         "collapsed": (admin.request("POST", f"/agents/{kinds}/collapse"), b'"collapsed"'),
         "revoked": (admin.request("DELETE", f"/keys/{key_id}"), b'"revoked_at":"'),
     }
@@ -102,8 +104,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=10, help="of each measurement")
     parser.add_argument("--database-url", help="a PostgreSQL server, instead of SQLite")
     given = parser.parse_args()
-    print("| Flood | p99 alone, ms | Active | Collapsed | Revoked | Peak MB | Its answers |")
-    print("|---|---|---|---|---|---|---|")
+    print("| Flood | Alone, ms | Opening | Sustained | Collapsed | Revoked | Peak MB | Answers |")
+    print("|---|---|---|---|---|---|---|---|")
     for flood in uvloop.run(run(given.floods, given.seconds, given.database_url)):
         ratios = [f"{p99 / flood.p99_alone:.1f}x" for p99 in flood.p99_beside.values()]
         cells = [flood.kinds, f"{flood.p99_alone:.1f}", *ratios, f"{flood.peak_mb:.0f}"]

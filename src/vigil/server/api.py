@@ -72,6 +72,7 @@ def _serving(route: AnyRoute, services: Services, authenticator: Authenticator) 
             response = await admit_and_run(request, admission)
             if admission.wait_refused:
                 response.headers["Retry-After"] = "1"
+                await admission.space_out()
         except Refusal as refusal:
             response = refusal_reply(refusal)
             await admission.turn_away(refusal)

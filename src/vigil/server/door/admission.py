@@ -132,12 +132,16 @@ class Admission:
         return True
 
     async def turn_away(self, refusal: Refusal) -> None:
-        """Logs a 429 or a 503, and spaces out the refusals that a client could repeat for free."""
+        """Logs a 429 or a 503."""
         self._give_back()
         self._report(refusal)
+        if refusal.status in (401, 429) or not self._request.content.is_eof():
+            await self.space_out()
+
+    async def space_out(self) -> None:
+        """Delays a refusal that follows many others, since a client can repeat it for free."""
+        self._give_back()
         content = self._request.content
-        if content.is_eof() and refusal.status not in (401, 429):
-            return
         size = min(self._request.content_length or 0, MAX_BODY_BYTES)
         now, share = asyncio.get_running_loop().time(), self.share
         pause = min(share.next_refusal - now, _LONGEST_REFUSAL_SECONDS)
