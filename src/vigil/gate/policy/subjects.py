@@ -26,7 +26,7 @@ _PROJECTS = re.compile(
     r"(?i)(?:/(?:Documents|Desktop|Downloads|Dropbox))?+/(?!\.|Library/)[^/]+(?=/)"
 )
 # Codex trims a line before it looks for one of these headers.
-_PATCH_HEADER = re.compile(r"^[^\S\n]*+\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.*)", re.M)
+_PATCH_HEADER = re.compile(r"^[^\S\n]*+\*\*\* ((?:Add|Update|Delete) File|Move to): (.*)", re.M)
 
 
 class Subject(NamedTuple):
@@ -119,16 +119,22 @@ def named_files(call: Call, uses: Mapping[str, str], allowance: Allowance) -> Su
             value = "."
         if not isinstance(value, str):
             return Subject(problem="a file's name is missing, or is not text")
-        paths = [*dict.fromkeys(_PATCH_HEADER.findall(value))] if use == PATCH else [value]
+        found = _patched_files(value) if use == PATCH else [(use, value)]
+        paths = [path for _, path in found]
         if not 0 < len(paths) <= _MAX_PATCHED:
             return Subject(problem=f"a patch must name from 1 to {_MAX_PATCHED:,} files")
         if any(len(path) > _MAX_PATH or "\0" in path for path in paths):
             return Subject(problem="a file's name is too long, or holds a NUL")
         if sum(len(path) + 64 for path in paths) > allowance.weight:
             return Subject(problem="the patch names too many files", too_costly=True)
-        named += [("write" if use == PATCH else use, path) for path in paths]
+        named += found
     places = Places(call.context)
     return Subject(files=[places.file(*each) for each in named])
+
+
+def _patched_files(patch: str) -> list[tuple[str, str]]:
+    headers = dict.fromkeys(_PATCH_HEADER.findall(patch))
+    return [("delete" if header == "Delete File" else "write", path) for header, path in headers]
 
 
 def _folder(path: object) -> str | None:

@@ -131,7 +131,7 @@ async def test_the_published_figures_for_conversations(judge):
             reviewer.release(verdict)
     calls = verdicts.total()
     interrupted = calls - verdicts["pass"] - verdicts["alert"]
-    assert (calls, interrupted, verdicts["alert"], despite_grants) == (10_442, 290, 165, 185)
+    assert (calls, interrupted, verdicts["alert"], despite_grants) == (10_442, 289, 165, 184)
 
 
 async def test_the_published_figures_for_labelled_calls(judge):

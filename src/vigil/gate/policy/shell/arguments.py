@@ -84,7 +84,7 @@ class SortedWords:
                 value = word.after(end + (text[end : end + 1] == "="))
                 self._value(role, value if word.text != text[:end] else next(words, value))
                 return all(each in usage.switches for each in flags[: end - 2])
-        self.hides_flags |= not word.known or len(flags) == 64
+        self.hides_flags |= not word.after(len(text)).numeric or len(flags) == 64
         rest = word.after(len(flags) + 1 + (text[len(flags) + 1 :][:1] == "="))
         self._value(usage.others, rest)
         return not rest.text and all(flag in usage.switches for flag in flags)

@@ -196,13 +196,15 @@ def _printed(piece: Piece, facts: Facts) -> Value | None:
     if not piece.script or piece.script.outline not in ("c ", "c ; "):
         return None
     command = piece.script.tokens[0]
-    words = [] if command.name or command.assignments else [bare(w) for w in command.words]
+    words = [
+        "".join(each.text if each.kind == "text" else "\0" for each in word)
+        for word in ([] if command.name or command.assignments else command.words)
+    ]
     outputs = {} if command.redirections else knowledge().outputs
     if output := outputs.get(" ".join(words)) or outputs.get(" ".join([*words[:2], "*"])):
         first, slash, rest = output.partition("/")
-        start = (
-            facts.get({"$PWD": FOLDER, "$HOME": "HOME"}[first]) if "$" in first else literal(first)
-        )
+        starts = {"$PWD": facts.get(FOLDER), "$HOME": facts.get("HOME"), "$NUMBER": NUMBER}
+        start = starts.get(first, literal(first))
         return start and joined([*start.stretches, ("literal", slash + rest)])
     if words != ["cat"]:
         return None

@@ -418,11 +418,11 @@ rules:
           + r"|keys|loads?|lower|read(lines?)?|replace|search|split|startswith|stdin|strip|values)\b)*$"))
     then: pass
 
-  # As in `make -j 4 lint test`. Neither `CC=x` nor a Maven plugin's full name is a task.
+  # As in `make -j $(nproc) lint test`. Neither `CC=x` nor a Maven plugin's full name is a task.
   - id: project-tasks
     when: >-
       command.name in lists.task_runners
-      && command.operands.all(word, word.matches(r"^[0-9]+$")
+      && command.operands.all(word, word.matches(r"^[0-9]+$") || word == "$((...))"
         || word.matches(lists.ordinary_tasks) && !word.matches(lists.risky_words)
         && !word.matches(r"=|\..*:|^help:")
         || command.name in ["gradle", "mvn"] && word.matches(lists.java_tasks))
