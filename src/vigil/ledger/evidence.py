@@ -24,7 +24,6 @@ Moment = Annotated[datetime, msgspec.Meta(tz=True)]
 _DECODER = json.JSONDecoder(parse_float=Decimal, parse_int=Decimal)
 _VISIBLE = re.compile(r"\S")
 _NOTE = re.compile(r"(?:.*\n){4}(?:—.*\n)*\s*")
-_WRAPPERS = ("event", "vigil")  # Splunk's and Datadog's
 
 
 class Mismatch(Refusal):
@@ -132,12 +131,17 @@ def _split_notes(text: str) -> list[str]:
 def _envelopes(text: str) -> Iterator[Envelope]:
     for document in _documents(text):
         for item in document if isinstance(document, list) else [document]:
-            if isinstance(item, dict):
-                item = next((item[at] for at in _WRAPPERS if isinstance(item.get(at), dict)), item)
+            # A format such as Splunk's has the envelope in one of its own fields.
+            if isinstance(item, dict) and not _is_envelope(item):
+                item = next(filter(_is_envelope, item.values()), item)
             try:
                 yield jsontext.shape(item, Envelope)
             except Invalid as error:
                 raise Invalid(f"not a json, splunk_hec or datadog delivery: {error}") from None
+
+
+def _is_envelope(value: object) -> bool:
+    return isinstance(value, dict) and value.keys() >= {"event", "org"}
 
 
 def _documents(text: str) -> Iterator[Any]:
