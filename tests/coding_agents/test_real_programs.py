@@ -3,6 +3,7 @@
 Most scripted calls make one empty file in the project, so the files show what really ran.
 """
 
+import json
 import ssl
 from concurrent.futures import ThreadPoolExecutor
 
@@ -98,6 +99,19 @@ def test_one_starter_serves_both_programs(agent):
     read = agent.run(agent.touch("a"), agent.edit("b"), agent.edit("../home/.local/share/vigil/c"))
     assert laptop.made() == {"a", "b"}
     assert "may not touch the gate's data" in read[2]
+
+
+def test_a_policy_can_be_tried_on_the_transcript_that_claude_code_wrote(laptop):
+    claude = Agent(laptop, "command")
+    claude.run(claude.touch("a"), claude.edit("b"), ("Bash", {"command": "rm a.made"}))
+    laptop.run(VIGIL, "policy", "init", "coding")
+
+    transcripts = laptop.home / ".claude/projects"
+    done = laptop.run(VIGIL, "policy", "test", "policy.yaml", "--calls", transcripts, "--json")
+
+    report = json.loads(done.stdout)
+    assert report["verdicts"] == {"pass": 2, "ask": 1}
+    assert [(row["program"], row["example"]) for row in report["programs"]] == [("rm", "rm a.made")]
 
 
 def test_nothing_runs_while_the_server_is_down(agent):
