@@ -7,10 +7,10 @@ from decimal import Decimal
 from time import monotonic
 
 from vigil.gate.policy.call_text import CallText, arguments_text, assess_briefly, assess_in_worker
-from vigil.gate.policy.document import Example
+from vigil.gate.policy.document import UNNAMED_AGENT, Example
 from vigil.gate.policy.document.examples import calls_of, start_of
 from vigil.gate.policy.loading import Loader
-from vigil.gate.policy.model import Call, Mistake, Verdict
+from vigil.gate.policy.model import Call, Mistake, Verdict, covers
 from vigil.gate.policy.rules import NO_POLICY, Policy
 from vigil.gate.policy.settling.assessment import Assessment
 from vigil.gate.policy.settling.memory import MemoryCounters
@@ -87,6 +87,8 @@ class Evaluator:
         counters = MemoryCounters(initial, start_of(example))
         for at, (step, call) in enumerate(calls_of(example)):
             await asyncio.sleep(0)
+            if not would_cover(policy, call.agent_id):
+                raise Mistake("its agent_id is not among the policy's agents", *place)
             assessment, now = await self.assess(policy, call, float(step.bii)), call.now or 0
             verdict = assessment.settle(counters.values(assessment, now))
             problem = _surprise(step, verdict)
@@ -96,6 +98,11 @@ class Evaluator:
                 raise Mistake(problem, *place, *(("calls", at) if example.calls else ()))
             if step.expect in ("abstain", "pass", "alert", "ask"):
                 counters.grow(assessment, now, asked=step.expect == "ask")
+
+
+def would_cover(policy: Policy, agent_id: str) -> bool:
+    """A call that is only tried out need not name its agent."""
+    return agent_id == UNNAMED_AGENT or covers(policy.fields.agents, agent_id)
 
 
 def _surprise(example: Example, verdict: Verdict | None) -> str | None:

@@ -64,15 +64,6 @@ def moment(milliseconds: int) -> datetime:
     return datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=milliseconds)
 
 
-def milliseconds(value: datetime | timedelta) -> int:
-    if isinstance(value, datetime):
-        return value.microsecond // 1000
-    # CEL's definition leaves out a duration's whole seconds, and its libraries count them.
-    if abs(value) >= timedelta(seconds=1):
-        raise Unjudgeable
-    return int(value / timedelta(milliseconds=1))
-
-
 def printable(value: Any) -> Any:
     """The text of bytes, a timestamp or a duration. The library prints the other types."""
     if isinstance(value, bytes):

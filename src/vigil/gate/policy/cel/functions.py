@@ -10,6 +10,7 @@ from ipaddress import IPv4Address, IPv6Address
 from typing import Any
 
 from vigil.gate.policy.cel import conversions
+from vigil.gate.policy.cel.calendar import GETTERS
 from vigil.gate.policy.cel.values import Unjudgeable
 
 _DRIVE = re.compile(r"[A-Za-z]:(?=[/\\])")
@@ -139,7 +140,6 @@ def mentions(text: object, value: object) -> bool:
 FUNCTIONS: dict[str, tuple[Callable[..., Any], tuple[int, ...]]] = {
     "double": (conversions.double, (1,)),
     "duration": (conversions.duration, (1,)),
-    "getMilliseconds": (conversions.milliseconds, (1,)),
     "host": (host, (1,)),
     "links": (links, (1,)),
     "lower": (lower, (1,)),
@@ -149,6 +149,7 @@ FUNCTIONS: dict[str, tuple[Callable[..., Any], tuple[int, ...]]] = {
     "strings": (strings, (1,)),
     "timestamp": (conversions.timestamp, (1,)),
     "within": (within, (2,)),
+    **{name: (getter, (1, 2)) for name, getter in GETTERS.items()},
 }
 
 # These look for one text in another, so the runtime also checks them for look-alikes.

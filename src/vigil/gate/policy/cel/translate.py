@@ -5,11 +5,12 @@ from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from math import inf
 
+from vigil.gate.policy.cel.calendar import GETTERS, time_zone
 from vigil.gate.policy.cel.functions import FUNCTIONS, TEXT_TESTS
 from vigil.gate.policy.cel.patterns import Pattern
 from vigil.gate.policy.cel.runtime import Path, Program, Runtime
 from vigil.gate.policy.cel.syntax import Node, literal_value
-from vigil.gate.policy.cel.values import Listed
+from vigil.gate.policy.cel.values import Listed, Unjudgeable
 from vigil.gate.policy.model import Mistake
 
 MAX_PATTERNS = 500
@@ -21,18 +22,12 @@ VARIABLES = (
 _TYPES = ("bool", "bytes", "double", "int", "list", "map", "null_type", "string", "type", "uint")
 _MACROS = {"all": (3,), "exists": (3,), "exists_one": (3,), "filter": (3,), "map": (3, 4)}
 _CONVERSIONS = ("bytes", "dyn", "int", "string", "type", "uint")
-_TIMES = ("duration", "timestamp")
-_TIME_PARTS = "Date DayOfMonth DayOfWeek DayOfYear FullYear Hours Minutes Month Seconds"
+_TIMES = ("duration", "timestamp", "now")
 # These tables give each name's numbers of arguments, with a method's receiver counted.
 _PATTERN_USERS = {"matches": (2,), "find": (2,)}
 _CALLBACKS = _PATTERN_USERS | {name: counts for name, (_, counts) in FUNCTIONS.items()}
 _CALLS = _CALLBACKS | dict.fromkeys((*_CONVERSIONS, "has"), (1,))
-_METHODS = (
-    _CALLBACKS
-    | _MACROS
-    | dict.fromkeys(("contains", "endsWith", "startsWith"), (2,))
-    | {f"get{part}": (1,) for part in _TIME_PARTS.split()}
-)
+_METHODS = _CALLBACKS | _MACROS | dict.fromkeys(("contains", "endsWith", "startsWith"), (2,))
 
 Scope = Mapping[str, Node]  # A scope maps each loop variable to what it ranges over.
 
@@ -208,6 +203,8 @@ class Translator:
             return self._loop(node, scope, strict if name in ("all", "exists") else None)
         if name == "has":
             return self._presence(node.parts[0], scope)
+        if name in GETTERS and node.parts[-1].kind == "literal" and len(node.parts) == 2:
+            _check_zone(node.parts[1])
         if name in _PATTERN_USERS:
             node = node._replace(parts=(node.parts[0], self._one_pattern(node.parts[1], scope)))
             self._note_patterns(node.parts[1], scope)
@@ -293,6 +290,15 @@ def _check_signature(node: Node) -> None:
     if len(node.parts) not in known[name]:
         counts = " or ".join(str(count - (node.kind == "method")) for count in known[name])
         raise Mistake(f"wrong number of arguments: {name}() takes {counts}")
+
+
+def _check_zone(literal: Node) -> None:
+    try:
+        time_zone(literal_value(literal))
+    except Unjudgeable:
+        raise Mistake(
+            f'unknown time zone {literal.text[:64]}; write it like "Europe/Paris" or "+05:30"'
+        ) from None
 
 
 def _is_tool(node: Node, scope: Scope) -> bool:

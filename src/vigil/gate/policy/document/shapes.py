@@ -9,6 +9,8 @@ from vigil.gate.policy.model import Mode, Status
 
 JSON = msgspec.json.Encoder(decimal_format="number", order="deterministic")
 
+UNNAMED_AGENT = "example"
+
 Default = Literal[Status, "abstain"]
 DEFAULTS: tuple[Default, ...] = get_args(Default)
 
@@ -35,7 +37,7 @@ class Example(Struct, omit_defaults=True):
     expect: Default | None = None
     args: dict[str, Any] = {}
     context: dict[str, Any] = {}
-    agent_id: str = "example"
+    agent_id: str = UNNAMED_AGENT
     bii: Any = 1
     rule: str | None = None
     owner: str | None = None
