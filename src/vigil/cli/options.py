@@ -71,6 +71,17 @@ def event_option(purpose: str, *, multiple: bool = False) -> Callable[[Callable[
     )
 
 
+def action_filters(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds options that are named as the parameters of `GET /actions`."""
+    for flag, value, purpose in (
+        ("--conversation-id", "ID", "Only this conversation's. It needs the scope review."),
+        ("--rule", "ID", "Only those that this rule decided."),
+        ("--tool", "TOOL", "Only calls of this tool."),
+    ):
+        command = click.option(flag, metavar=value, help=purpose)(command)
+    return command
+
+
 def json_object(text: str | None, flag: str) -> dict[str, Any]:
     from vigil.jsontext import parse
 

@@ -5,7 +5,7 @@ import time
 import click
 
 from vigil.cli.exits import Exit
-from vigil.cli.options import json_object, note_option
+from vigil.cli.options import OneOf, action_filters, json_object, note_option
 from vigil.cli.output import (
     json_option,
     limit_option,
@@ -83,9 +83,11 @@ def show(agent_id: str, as_json: bool) -> None:
 
 @command.command()
 @click.argument("agent_id", required=False)
+@action_filters
+@click.option("--gate-status", type=OneOf("vigil.gate.policy:Status"), help="Only this verdict.")
 @limit_option
 @json_option
-def actions(agent_id: str | None, limit: int, as_json: bool) -> None:
+def actions(agent_id: str | None, limit: int, as_json: bool, **filters: str | None) -> None:
     """List the calls of one agent or of all, newest first.
 
     `vigil reviews show` shows one, with its arguments.
@@ -93,9 +95,10 @@ def actions(agent_id: str | None, limit: int, as_json: bool) -> None:
     \b
     Example:
       vigil agents actions billing --limit 20
+      vigil agents actions --tool refund --gate-status deny
     """
     print_table(
-        Remote().items("/actions", limit=limit, agent_id=agent_id),
+        Remote().items("/actions", limit=limit, agent_id=agent_id, **filters),
         {
             "ID": "action_id",
             "Time": time_column("created_at"),

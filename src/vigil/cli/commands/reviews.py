@@ -6,7 +6,7 @@ import click
 
 from vigil.cli.exits import Exit, Failure
 from vigil.cli.grant_offer import offer_lines
-from vigil.cli.options import OneOf, note_option
+from vigil.cli.options import OneOf, action_filters, note_option
 from vigil.cli.output import (
     json_option,
     limit_option,
@@ -46,9 +46,12 @@ def command() -> None:
     help="Open is pending or escalated.",
 )
 @click.option("--agent", metavar="AGENT_ID", help="Only this agent's.")
+@action_filters
 @limit_option
 @json_option
-def list_reviews(state: str, agent: str | None, limit: int, as_json: bool) -> None:
+def list_reviews(
+    state: str, agent: str | None, limit: int, as_json: bool, **filters: str | None
+) -> None:
     """List holds, newest first.
 
     \b
@@ -56,7 +59,7 @@ def list_reviews(state: str, agent: str | None, limit: int, as_json: bool) -> No
       vigil reviews list --agent billing
     """
     print_table(
-        Remote().items("/actions", limit=limit, review=state, agent_id=agent),
+        Remote().items("/actions", limit=limit, review=state, agent_id=agent, **filters),
         {
             "ID": "action_id",
             "Agent": "agent_id",

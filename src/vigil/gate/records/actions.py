@@ -8,14 +8,17 @@ from msgspec import Raw, Struct
 from vigil.db.engine import Bulk
 from vigil.db.rows import columns_of
 from vigil.db.tx import Tx
-from vigil.errors import NotFound
+from vigil.errors import Forbidden, NotFound
 from vigil.fields import Name
-from vigil.gate.policy import Status
+from vigil.gate.policy import Status, canonical_tool
 from vigil.gate.policy.model import Objection
+from vigil.gate.records.action_search import newest_ids
 from vigil.gate.records.arguments import SEALED_SIZE, unseal_arguments
+from vigil.gate.records.conversations import conversation_hash
 from vigil.gate.records.hold import Review
 from vigil.gate.records.objections import ConversationId, Objections, unseal_objections
 from vigil.gate.records.policy_versions import current_digest
+from vigil.gate.records.shadow_notes import ShadowVerdict, shadow_verdicts
 from vigil.orgs.keys import ANY_AGENT, Key
 from vigil.pages import Page, PageQuery, fitting, page_of
 from vigil.times import format_optional_time
@@ -32,6 +35,10 @@ _SIZES = Bulk(
 class ActionQuery(PageQuery):
     review: Literal[Review, "open"] | None = None  # `open` is pending or escalated
     agent_id: Name | None = None
+    tool: Name | None = None
+    gate_status: Status | None = None
+    rule: Name | None = None  # This is the rule that decided.
+    conversation_id: Name | None = None  # This needs the scope `review`.
 
 
 class GrantText(Struct):
@@ -69,6 +76,9 @@ class ActionView(Struct):
     expires_at: str | None
     used_at: str | None
     grant_ids: list[int]  # These grants allowed the call.
+    # These two are null for an agent's key, which learns nothing of shadow policies.
+    shadow: list[ShadowVerdict] | None
+    shadow_pending: list[str] | None  # These shadow policies have yet to judge the call.
     # The rest are null without the scope `review`, and once erased.
     objections: list[Objection] | None  # Only a call that was asked or held has these.
     grant_offer: GrantOffer | None
@@ -84,6 +94,8 @@ def _select(arguments: str, objections: str) -> Bulk:
         action_id="id",
         agent_id="actions.agent_id",
         objections=objections,
+        shadow="NULL",
+        shadow_pending="NULL",
         grant_offer="NULL",
         args=arguments,
         context="NULL",
@@ -115,12 +127,14 @@ def get_action(tx: Tx, key: Key, action_id: int) -> ActionView:
 
 
 def list_actions(tx: Tx, key: Key, query: ActionQuery) -> Page[ActionView]:
+    if query.conversation_id and "review" not in key.effective_scopes:
+        raise Forbidden("conversation_id: a call's context can be read only with the scope review")
     agent_id = query.agent_id
     if key.agent_id not in (None, ANY_AGENT):
         if agent_id not in (None, key.agent_id):
             return Page([], None)
         agent_id = key.agent_id
-    ids = _newest_ids(tx, key.org_id, agent_id, query)
+    ids = _newest_ids(tx, key, agent_id, query)
     shown = ids[: query.limit]
     if "review" in key.effective_scopes:
         rows = tx.bulk(_SIZES, [(action_id,) for action_id in shown], key.org_id)
@@ -129,20 +143,20 @@ def list_actions(tx: Tx, key: Key, query: ActionQuery) -> Page[ActionView]:
     return page_of(_read(tx, key, shown), ids, query.limit)
 
 
-def _newest_ids(tx: Tx, org_id: int, agent_id: str | None, query: ActionQuery) -> list[int]:
-    table, column = ("holds", "action_id") if query.review else ("actions", "id")
-    ids = []
-    for review in ("pending", "escalated") if query.review == "open" else (query.review,):
-        wanted = {"org_id": org_id, "agent_id": agent_id, "review": review}
-        filters = {name: value for name, value in wanted.items() if value is not None}
-        ids += tx.all(
-            f"SELECT {column} FROM {table} WHERE {' = ? AND '.join(filters)} = ? "
-            f"AND {column} < ? ORDER BY {column} DESC LIMIT ?",
-            *filters.values(),
-            query.before,
-            query.limit + 1,
-        )
-    return sorted((action_id for (action_id,) in ids), reverse=True)[: query.limit + 1]
+def _newest_ids(tx: Tx, key: Key, agent_id: str | None, query: ActionQuery) -> list[int]:
+    conversation = query.conversation_id
+    wanted = {
+        "agent_id": agent_id,
+        "tool": query.tool and canonical_tool(query.tool),
+        "gate_status": query.gate_status,
+        "rule": query.rule and query.rule.encode(),
+        "conversation": conversation and conversation_hash(tx.sealer, key.org_id, conversation),
+    }
+    equal: dict[str, object] = {column: value for column, value in wanted.items() if value}
+    reviews = ["pending", "escalated"] if query.review == "open" else [query.review]
+    return newest_ids(
+        tx, key.org_id, equal, [one for one in reviews if one], query.before, query.limit + 1
+    )
 
 
 def _read(tx: Tx, key: Key, ids: list[int]) -> list[ActionView]:
@@ -154,6 +168,10 @@ def _read(tx: Tx, key: Key, ids: list[int]) -> list[ActionView]:
         for view in offering:
             if view.policy_digest != digest:
                 view.grant_offer = None
+    if "read" in key.effective_scopes:
+        arrived, pending = shadow_verdicts(tx, key.org_id, ids)
+        for view in views:
+            view.shadow, view.shadow_pending = arrived[view.action_id], pending[view.action_id]
     return sorted(views, key=lambda view: -view.action_id)
 
 

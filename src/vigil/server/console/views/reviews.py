@@ -1,12 +1,13 @@
 import asyncio
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 import msgspec
 from aiohttp import web
 from msgspec.structs import replace as changed
 
 from vigil.errors import NotFound
+from vigil.gate.policy import Status
 from vigil.gate.records.actions import ActionQuery, ActionView
 from vigil.gate.reviews.grants import GrantQuery
 from vigil.gate.reviews.outcomes import NewReview
@@ -45,7 +46,8 @@ async def queue(visit: Visit) -> Reply:
 
 @page("/console/actions")
 async def actions_page(visit: Visit) -> Reply:
-    return Html("actions.html", actions=await _listed(visit, visit.query(ActionQuery)))
+    actions = await _listed(visit, visit.query(ActionQuery))
+    return Html("actions.html", actions=actions, statuses=get_args(Status))
 
 
 @page(f"/console/actions/{ID}")
