@@ -11,7 +11,7 @@ from tests.support.manual import PAGES, blocks, page_id, tokens
 from tests.support.node import REPOSITORY
 from vigil import errors, jsontext
 from vigil.cli.exits import Exit
-from vigil.gate.decisions.commit import MAX_OPEN_HOLDS
+from vigil.gate.decisions.holding import MAX_OPEN_HOLDS
 from vigil.server.door.admission import MAX_BODY_BYTES
 from vigil.server.routes import api_routes
 from vigil.webhooks.outbox import publish

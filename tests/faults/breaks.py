@@ -5,8 +5,8 @@ from unittest.mock import patch
 
 from vigil.db.sqlite import SqliteConnection
 from vigil.errors import Unavailable
-from vigil.gate.decisions.commit import Decision
 from vigil.gate.decisions.gate import Gate
+from vigil.gate.decisions.submission import Decision
 from vigil.gate.records.hold import Hold
 from vigil.gate.records.unit_of_work import UnitOfWork
 from vigil.server import server

@@ -27,8 +27,14 @@ def test_the_reviewer_reads_the_offer_and_each_use_is_on_the_record(vigil, agent
     assert action(reviewer, held)["grant_offer"] == {
         "agent_id": "assistant",
         "conversation_id": "first",
-        "policy_digest": held["policy_digest"],
-        "covers": [{"rule": "comments", "text": "commenting on pull request 7"}],
+        "covers": [
+            {
+                "policy": "default",
+                "policy_digest": held["policy_digest"],
+                "rule": "comments",
+                "text": "commenting on pull request 7",
+            }
+        ],
     }
     assert review(reviewer, held, grant="1h").json["grant_offer"] is None
     [grant] = reviewer.items("/grants")

@@ -5,16 +5,17 @@ from msgspec import Struct
 from vigil.db.tx import Tx
 from vigil.fields import Note
 from vigil.gate.agents.views import AgentDetail, get_agent, unknown_agent
-from vigil.gate.policy import Verdict, arguments_text
+from vigil.gate.policy import NO_POLICY, Verdict, arguments_text
 from vigil.gate.records.agent import Agent
 from vigil.gate.records.arguments import seal_arguments
 from vigil.gate.records.grants import end_grants
 from vigil.gate.records.hold import COLLAPSE_NOTE, COLLAPSE_REVIEWER
-from vigil.gate.records.policy_versions import current_digest
+from vigil.gate.records.policy_versions import DEFAULT_NAME, policies_in_force
 from vigil.gate.records.recording import record_decision
 from vigil.gate.records.score import Score
 from vigil.gate.records.unit_of_work import UnitOfWork
 from vigil.gate.reviews.outcomes import apply_outcome, save_holds
+from vigil.ledger.store import Head
 from vigil.orgs.keys import ANY_AGENT, Key, lock_as
 
 _COLLAPSE_TOOL = "vigil:collapse"
@@ -55,9 +56,15 @@ def restore_agent(tx: Tx, key: Key, agent_id: str, note: str | None) -> AgentDet
 def order_collapse(work: UnitOfWork, agent: Agent, by: str, reason: str) -> None:
     """No call caused this collapse, so it is recorded as an action of its own."""
     arguments = seal_arguments(work.tx.sealer, arguments_text({}, {}))
-    verdict, digest = Verdict("collapse", None, reason), work.head.cached(current_digest)
+    verdict, digest = Verdict("collapse", None, reason), collapsed_digest(work.head)
     record_decision(work, agent, by, _COLLAPSE_TOOL, arguments, verdict, digest)
     collapse(work, agent)
+
+
+def collapsed_digest(head: Head) -> str:
+    """No policy decides for a collapsed agent, so its actions name the default one."""
+    policy = head.cached(policies_in_force).get(DEFAULT_NAME)
+    return policy.digest if policy and policy.mode == "enforce" else NO_POLICY.digest
 
 
 def collapse(work: UnitOfWork, agent: Agent) -> None:

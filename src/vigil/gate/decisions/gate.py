@@ -1,23 +1,25 @@
 """Takes a tool call from the request to its decision."""
 
-import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
-from msgspec.structs import replace
+import msgspec
 
 from vigil.db.database import Database
-from vigil.errors import Invalid, Unavailable
-from vigil.gate.decisions.commit import Decision, Outdated, Submission, decide
+from vigil.errors import Unavailable
+from vigil.gate.decisions.commit import decide
+from vigil.gate.decisions.counting import ROW_BYTES, name_rows
 from vigil.gate.decisions.known_agents import KnownAgents
+from vigil.gate.decisions.known_policies import KnownPolicies
 from vigil.gate.decisions.new_action import Request, read_action
-from vigil.gate.policy import NO_POLICY, Evaluator, Policy, canonical_tool
+from vigil.gate.decisions.submission import Assessed, Decision, Outdated, Submission
+from vigil.gate.policy import CallText, Evaluator, Objection, canonical_tool
 from vigil.gate.records.arguments import seal_arguments
 from vigil.gate.records.conversations import conversation_hash
-from vigil.gate.records.objections import Objections, seal_objections
-from vigil.gate.records.policy_versions import get_policy, set_policy
+from vigil.gate.records.objections import Objections
+from vigil.gate.records.policy_versions import set_policy
 from vigil.gate.reviews.waiters import Waiters
 from vigil.jsontext import is_dense
 from vigil.limits import ProcessorShare
@@ -42,16 +44,21 @@ class Caller(Protocol):
     def count_stored(self, size: int) -> None:
         """Charges for bytes that are stored beside the request's body."""
 
+    def reserve_stored(self, size: int) -> None:
+        """Charges for rows that the call may add, however small they are."""
+
+    def refund_stored(self, size: int) -> None: ...
+
 
 class Gate:
     def __init__(self, db: Database, clock: Clock) -> None:
         self.waiters = Waiters(db)
         self._db = db
+        self._clock = clock
         self._evaluator = Evaluator()
         # These two are guesses, which each commit checks.
-        self._policies: dict[int, Policy] = {}
+        self._policies: defaultdict[int, KnownPolicies] = defaultdict(KnownPolicies)
         self._agents = KnownAgents(clock)
-        self._loading: defaultdict[int, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def submit(self, caller: Caller, body: bytes, idempotency_key: str | None) -> Decision:
         """`body` is the JSON of a `NewAction`."""
@@ -59,9 +66,9 @@ class Gate:
         request = await self.read(caller, read_action, body, key.agent_id)
         submission = await share.run(self._submission, key, request, idempotency_key)
         for _ in range(_MOST_JUDGEMENTS):
-            answer = await self._decide(submission, request, caller)
+            answer = await self._decide(submission, request.call, caller)
             if isinstance(answer, Outdated):
-                await self._load_policy(key.org_id, answer.digest)
+                await self._catch_up(key.org_id, submission.agent_id, answer)
                 continue
             is_open = answer.review in ("pending", "escalated")
             if not (is_open and request.wait and caller.start_waiting()):
@@ -82,7 +89,7 @@ class Gate:
     async def set_policy(self, key: Key, source: bytes) -> str:
         policy = await self._evaluator.load(source)
         await self._db.write(set_policy, key, policy, source)
-        self._policies[key.org_id] = policy
+        self._policies[key.org_id].last_pushed = policy
         return policy.digest
 
     async def close(self) -> None:
@@ -99,51 +106,76 @@ class Gate:
         if request.conversation and request.conversation.id is not None:
             conversation = conversation_hash(sealer, key.org_id, request.conversation.id)
         arguments = seal_arguments(sealer, call.arguments, conversation)
-        tool = canonical_tool(call.tool)
-        return Submission(key, call.agent_id, tool, fingerprint, arguments, ticket, request.can_ask)
+        return Submission(
+            key=key,
+            agent_id=call.agent_id,
+            tool=canonical_tool(call.tool),
+            tool_as_sent=call.tool,
+            fingerprint=fingerprint,
+            arguments=arguments,
+            conversation=request.conversation,
+            ticket=ticket,
+            can_ask=request.can_ask,
+        )
 
     async def _decide(
-        self, submission: Submission, request: Request, caller: Caller
+        self, submission: Submission, call: CallText, caller: Caller
     ) -> Decision | Outdated:
-        org_id, call, share = submission.key.org_id, request.call, caller.processor
+        org_id, sealer = submission.key.org_id, self._db.store.sealer
         agent = self._agents.get(org_id, call.agent_id)
-        policy = submission.policy = self._policies.get(org_id, NO_POLICY)
-        bii = submission.bii = agent.bii
+        submission.assessed, quoted, rows = None, 0, 0
         if agent.refusals:
-            submission.verdict, submission.retry_after = None, agent.refusals.spend(1)
-        else:
-            submission.verdict = await self._evaluator.judge_text(policy, call, bii, share)
-        if submission.verdict and submission.verdict.status in ("ask", "hold"):
-            objections = Objections(submission.verdict.objections, request.conversation)
-            await share.run(self._attach, submission, objections)
-        elif submission.arguments.objections:  # These are left from an earlier judgement.
-            submission.arguments = replace(submission.arguments, objections=None)
-            submission.coverages = {}
-        if added := len(submission.arguments.objections or b""):
-            caller.count_stored(added)
+            submission.retry_after = agent.refusals.spend(1)
+        elif assessed := await self._assess(org_id, call, agent.bii, caller.processor):
+            submission.assessed = assessed
+            if objections := _quoting_objections(assessed):
+                quoted = await caller.processor.run(self._cover, submission, assessed, objections)
+                caller.count_stored(quoted)
+            if rows := name_rows(sealer, org_id, assessed):
+                caller.reserve_stored(rows * ROW_BYTES)
+        size = len(call.arguments) + quoted + rows * ROW_BYTES
         answer: Decision | Outdated = await self._db.write_grouped(
-            decide, org_id, submission, size=len(call.arguments) + added
+            decide, org_id, submission, size=size
         )
+        if rows:
+            caller.refund_stored((rows - submission.new_counter_rows) * ROW_BYTES)
         collapsed = isinstance(answer, Decision) and answer.gate_status == "collapse"
         self._agents.note(org_id, call.agent_id, answer.bii, collapsed)
         return answer
 
-    def _attach(self, submission: Submission, objections: Objections) -> None:
-        sealer = self._db.store.sealer
-        sealed = seal_objections(sealer, objections)
-        submission.arguments = replace(submission.arguments, objections=sealed)
-        submission.coverages = objections.coverages(
-            sealer, submission.key.org_id, submission.agent_id, submission.policy.digest
-        )
+    async def _assess(
+        self, org_id: int, call: CallText, bii: float, share: ProcessorShare
+    ) -> Assessed | None:
+        known = self._policies[org_id]
+        policies = known.in_force.of(call.agent_id)
+        if (compiled := known.compiled(policies)) is None:
+            return None  # The commit first says whether they are still in force.
+        call.now, call.owner = self._clock.now(), policies.owner
+        assessments = await self._evaluator.assess_text(compiled, call, bii, share)
+        reads_bii = any(policy.reads_bii for policy in compiled)
+        return Assessed(policies, bii if reads_bii else None, assessments)
 
-    async def _load_policy(self, org_id: int, digest: str) -> None:
-        async with self._loading[org_id]:
-            if self._policies.get(org_id, NO_POLICY).digest == digest:
-                return
-            stored = await self._db.read(get_policy, org_id, digest)
-            try:
-                self._policies[org_id] = await self._evaluator.load(
-                    bytes(stored.policy), run_examples=False
-                )
-            except Invalid as error:
-                raise Unavailable(f"the stored policy cannot be loaded: {error}") from error
+    def _cover(self, submission: Submission, assessed: Assessed, found: list[Objection]) -> int:
+        """Fills in `coverages`, and returns how many bytes the objections would take."""
+        objections = Objections(tuple(found), submission.conversation)
+        sealer, org_id = self._db.store.sealer, submission.key.org_id
+        assessed.coverages = objections.coverages(sealer, org_id, submission.agent_id)
+        return len(msgspec.json.encode(objections))
+
+    async def _catch_up(self, org_id: int, agent_id: str, outdated: Outdated) -> None:
+        known = self._policies[org_id]
+        known.note(outdated.policies)
+        for policy in outdated.policies.of(agent_id).enforcing:
+            await known.compile(self._db, self._evaluator, org_id, policy)
+
+
+def _quoting_objections(assessed: Assessed) -> list[Objection]:
+    """Those that could ask or hold the call, and that have a text which comes from it."""
+    return [
+        one
+        for policy, assessment in zip(
+            assessed.policies.enforcing, assessed.assessments, strict=True
+        )
+        for one in assessment.possible_objections(policy.name)
+        if (one.part or one.grant) and one.status in ("ask", "hold")
+    ]

@@ -16,8 +16,8 @@ from vigil.gate.records.action_search import newest_ids
 from vigil.gate.records.arguments import SEALED_SIZE, unseal_arguments
 from vigil.gate.records.conversations import conversation_hash
 from vigil.gate.records.hold import Review
-from vigil.gate.records.objections import ConversationId, Objections, unseal_objections
-from vigil.gate.records.policy_versions import current_digest
+from vigil.gate.records.objections import GrantOffer, unseal_objections
+from vigil.gate.records.policy_versions import PolicyInForce, policies_in_force
 from vigil.gate.records.shadow_notes import ShadowVerdict, shadow_verdicts
 from vigil.orgs.keys import ANY_AGENT, Key
 from vigil.pages import Page, PageQuery, fitting, page_of
@@ -39,20 +39,6 @@ class ActionQuery(PageQuery):
     gate_status: Status | None = None
     rule: Name | None = None  # This is the rule that decided.
     conversation_id: Name | None = None  # This needs the scope `review`.
-
-
-class GrantText(Struct):
-    rule: str | None  # This is None for the policy's default.
-    text: str
-
-
-class GrantOffer(Struct):
-    """What releasing the hold with `grant` would also allow. Each of `covers` becomes a grant."""
-
-    agent_id: str
-    conversation_id: ConversationId  # With null, only calls that have none are covered.
-    policy_digest: str
-    covers: list[GrantText]
 
 
 class ActionView(Struct):
@@ -112,13 +98,6 @@ def _select(arguments: str, objections: str) -> Bulk:
 _READ_WITH_ARGUMENTS, _READ = _select("arguments", "objections"), _select("NULL", "NULL")
 
 
-def stored_objections(tx: Tx, org_id: int, action_id: int) -> Objections | None:
-    sealed = tx.value(
-        "SELECT objections FROM actions WHERE org_id = ? AND id = ?", org_id, action_id
-    )
-    return unseal_objections(tx.sealer, sealed) if sealed else None
-
-
 def get_action(tx: Tx, key: Key, action_id: int) -> ActionView:
     for view in _read(tx, key, [action_id]):
         if key.agent_id in (None, ANY_AGENT, view.agent_id):
@@ -162,12 +141,9 @@ def _newest_ids(tx: Tx, key: Key, agent_id: str | None, query: ActionQuery) -> l
 def _read(tx: Tx, key: Key, ids: list[int]) -> list[ActionView]:
     statement = _READ_WITH_ARGUMENTS if "review" in key.effective_scopes else _READ
     rows = tx.bulk(statement, [(action_id,) for action_id in ids], key.org_id)
-    views = [_decoded(tx, ActionView(*row)) for row in rows]
-    if offering := [view for view in views if view.grant_offer]:
-        digest = current_digest(tx, key.org_id)
-        for view in offering:
-            if view.policy_digest != digest:
-                view.grant_offer = None
+    views = [ActionView(*row) for row in rows]
+    in_force = policies_in_force(tx, key.org_id) if any(view.objections for view in views) else {}
+    views = [_decoded(tx, view, in_force) for view in views]
     if "read" in key.effective_scopes:
         arrived, pending = shadow_verdicts(tx, key.org_id, ids)
         for view in views:
@@ -175,7 +151,7 @@ def _read(tx: Tx, key: Key, ids: list[int]) -> list[ActionView]:
     return sorted(views, key=lambda view: -view.action_id)
 
 
-def _decoded(tx: Tx, view: ActionView) -> ActionView:
+def _decoded(tx: Tx, view: ActionView, in_force: dict[str, PolicyInForce]) -> ActionView:
     for name in ("rule", "reason", "note", "escalation_note"):
         if (stored := getattr(view, name)) is not None:
             setattr(view, name, stored.decode())
@@ -188,12 +164,7 @@ def _decoded(tx: Tx, view: ActionView) -> ActionView:
         view.args, view.context, view.salt = Raw(args), Raw(context), salt.hex()
     if view.objections:
         objections = unseal_objections(tx.sealer, cast("bytes", view.objections))
-        view.objections, view.grant_offer = list(objections.items), _offer(view, objections)
+        view.objections = list(objections.items)
+        if view.review in ("pending", "escalated"):
+            view.grant_offer = objections.offer(view.agent_id, in_force)
     return view
-
-
-def _offer(view: ActionView, objections: Objections) -> GrantOffer | None:
-    covers = [GrantText(one.rule, str(one.grant)) for one in objections.offered().values()]
-    if covers and objections.conversation and view.review in ("pending", "escalated"):
-        return GrantOffer(view.agent_id, objections.conversation.id, view.policy_digest, covers)
-    return None

@@ -5,9 +5,11 @@
 - It is escalated at most once, and then someone else must decide it.
 - A release is used at most once: using it ends the hold's life.
 - A release satisfies only the rules that the hold recorded, since its reviewer saw no others.
+- It satisfies a rule that reads a counter only while that counter is no higher than was shown.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Literal
 
 import msgspec
@@ -16,13 +18,16 @@ from msgspec import Struct
 from vigil.errors import Conflict, Forbidden
 from vigil.events.names import Outcome
 from vigil.gate.policy.model import Objection
+from vigil.gate.records.policy_versions import DEFAULT_NAME
 
 Review = Literal["pending", Outcome]
+Readings = Mapping[tuple[str | None, str], Decimal]  # These are found by policy and counter.
 
 TIMEOUT_REVIEWER = "vigil:timeout"
 COLLAPSE_REVIEWER = "vigil:collapse"
 COLLAPSE_NOTE = "The agent was collapsed."
 
+_Rule = tuple[str | None, str | None, bool]
 _NEXT: dict[Review, set[Outcome]] = {
     "pending": {"released", "rejected", "escalated"},
     "escalated": {"released", "rejected"},
@@ -39,6 +44,7 @@ class Hold(Struct):
     timeout: int
     expires_at: int
     rules: bytes | None  # `encode_rules` makes this. It is None for a hold of format 1.
+    readings: bytes | None  # `seal_readings` makes this.
     # These four come from the held action.
     rule: bytes | None
     reason: bytes
@@ -72,26 +78,37 @@ class Hold(Struct):
         if outcome != "rejected":
             self.expires_at = now + self.timeout
 
-    def unseen(self, objections: Iterable[Objection], *, judged_alike: bool) -> list[Objection]:
-        """Those whose rule the reviewer was not shown.
+    def unseen(
+        self, objections: Iterable[Objection], shown: Readings, *, reads_bii: bool
+    ) -> list[Objection]:
+        """Those whose rule the reviewer was not shown, or whose counters have since grown."""
+        rules = msgspec.json.decode(self.rules or b"[]", type=set[_Rule])
 
-        A hold of format 1 names only its first rule. It stands for the others too if the call is
-        `judged_alike`, which means that the verdict cannot have changed since.
-        """
-        if self.rules is None:
+        def was_seen(one: Objection) -> bool:
+            if any(read.value > shown.get((one.policy, read.name), -1) for read in one.counters):
+                return False
+            if self.rules is not None:
+                return _rule_of(one) in rules
+            # A hold of format 1 names only its first rule. That stands for the others too if the
+            # verdict cannot have changed since.
             named = None if self.rule is None else self.rule.decode()
-            return [] if judged_alike else [one for one in objections if one.rule != named]
-        seen = msgspec.json.decode(self.rules, type=set[tuple[str | None, bool]])
-        return [one for one in objections if (one.rule, one.failed) not in seen]
+            alike = one.policy_digest == self.policy_digest and not reads_bii
+            return one.policy == DEFAULT_NAME and (alike or one.rule == named)
+
+        return [one for one in objections if not was_seen(one)]
 
     def use(self, now: int) -> None:
         self.used_at = now
         self.end(now)
 
     def end(self, now: int) -> None:
-        self.fingerprint, self.expires_at = None, min(now, self.expires_at)
+        self.fingerprint, self.readings, self.expires_at = None, None, min(now, self.expires_at)
 
 
 def encode_rules(objections: Iterable[Objection]) -> bytes:
-    """Keeps each rule's id and whether it failed, and nothing that quotes the call."""
-    return msgspec.json.encode(list(dict.fromkeys((one.rule, one.failed) for one in objections)))
+    """Keeps nothing that quotes the call."""
+    return msgspec.json.encode(list(dict.fromkeys(map(_rule_of, objections))))
+
+
+def _rule_of(objection: Objection) -> _Rule:
+    return objection.policy, objection.rule, objection.failed

@@ -1,16 +1,23 @@
 """Why a call was asked or held, part by part. This quotes the call, so it is stored sealed."""
 
+from collections.abc import Iterable, Mapping
+from decimal import Decimal
 from typing import Any
 
 import msgspec
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from vigil.db.sealing import Sealer
+from vigil.db.tx import Tx
 from vigil.gate.policy.model import Objection
+from vigil.gate.records.hold import Readings
+from vigil.gate.records.policy_versions import PolicyInForce
 
 ConversationId = str | int | None  # A call without `context.conversation_id` has None.
 
 _PURPOSE = b"objections"
+_READINGS = b"readings"
 _LONGEST_CONVERSATION_ID = 256
 
 
@@ -18,33 +25,54 @@ class Conversation(Struct, frozen=True, array_like=True):
     id: ConversationId
 
 
+class GrantText(Struct):
+    policy: str
+    policy_digest: str
+    rule: str | None  # This is None for the policy's default.
+    text: str
+
+
+class GrantOffer(Struct):
+    """What releasing the hold with `grant` would also allow. Each of `covers` becomes a grant."""
+
+    agent_id: str
+    conversation_id: ConversationId  # With null, only calls that have none are covered.
+    covers: list[GrantText]
+
+
 class Objections(Struct, frozen=True, array_like=True):
     items: tuple[Objection, ...]
     conversation: Conversation | None  # This is None if the call's id cannot be shown.
 
-    def grantable(self) -> dict[int, Objection]:
-        """The objections that a grant could satisfy, by their place in `items`."""
-        if self.conversation is None:
-            return {}
-        return {at: one for at, one in enumerate(self.items) if one.grant and not one.failed}
+    def offered(self, in_force: Mapping[str, PolicyInForce]) -> dict[int, GrantText]:
+        """The grants that a release could give, each by the place of its objection in `items`."""
+        distinct = {astuple(text): (at, text) for at, text in self._grantable().items()}
+        return {
+            at: text
+            for at, text in distinct.values()
+            if text.policy in in_force and in_force[text.policy].digest == text.policy_digest
+        }
 
-    def offered(self) -> dict[int, Objection]:
-        """One objection for each grant that a release could give."""
-        distinct = {(one.rule, one.grant): at for at, one in self.grantable().items()}
-        return {at: self.items[at] for at in distinct.values()}
+    def offer(self, agent_id: str, in_force: Mapping[str, PolicyInForce]) -> GrantOffer | None:
+        covers = list(self.offered(in_force).values())
+        if covers and self.conversation:
+            return GrantOffer(agent_id, self.conversation.id, covers)
+        return None
 
-    def coverages(
-        self, sealer: Sealer, org_id: int, agent_id: str, digest: str
-    ) -> dict[Objection, bytes]:
+    def coverages(self, sealer: Sealer, org_id: int, agent_id: str) -> dict[Objection, bytes]:
         """For each objection that a grant could satisfy, the keyed hash of all that it covers."""
         return {
-            one: sealer.fingerprint(
-                b"grant "
-                + msgspec.json.encode(
-                    [org_id, agent_id, self.conversation, digest, one.rule, one.grant]
-                )
+            self.items[at]: sealer.fingerprint(
+                b"grant " + msgspec.json.encode([org_id, agent_id, self.conversation, text])
             )
-            for one in self.grantable().values()
+            for at, text in self._grantable().items()
+        }
+
+    def _grantable(self) -> dict[int, GrantText]:
+        return {
+            at: GrantText(one.policy, one.policy_digest, one.rule, one.grant)
+            for at, one in enumerate(self.items if self.conversation else ())
+            if one.grant and one.policy and one.policy_digest and not (one.failed or one.counters)
         }
 
 
@@ -66,3 +94,21 @@ def seal_objections(sealer: Sealer, objections: Objections) -> bytes:
 
 def unseal_objections(sealer: Sealer, sealed: bytes) -> Objections:
     return msgspec.json.decode(sealer.unseal(sealed, _PURPOSE), type=Objections)
+
+
+def stored_objections(tx: Tx, org_id: int, action_id: int) -> Objections | None:
+    sealed = tx.value(
+        "SELECT objections FROM actions WHERE org_id = ? AND id = ?", org_id, action_id
+    )
+    return unseal_objections(tx.sealer, sealed) if sealed else None
+
+
+def seal_readings(sealer: Sealer, objections: Iterable[Objection]) -> bytes | None:
+    """A hold keeps these itself, since its release must outlive the erasure of its objections."""
+    read = {(one.policy, read.name): read.value for one in objections for read in one.counters}
+    return sealer.seal(msgspec.json.encode(list(read.items())), _READINGS) if read else None
+
+
+def unseal_readings(sealer: Sealer, sealed: bytes | None) -> Readings:
+    text = sealer.unseal(sealed, _READINGS) if sealed else b"[]"
+    return dict(msgspec.json.decode(text, type=list[tuple[tuple[str | None, str], Decimal]]))

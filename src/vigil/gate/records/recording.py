@@ -23,7 +23,7 @@ _ADD_ACTION = insert_into(
     "actions",
     "org_id bigint, id bigint, agent_id text, tool text, gate_status text, rule bytea, "
     "reason bytea, bii_before float8, bii float8, policy_digest text, ledger_seq bigint, "
-    "created_at bigint, arguments bytea, objections bytea, conversation bytea",
+    "created_at bigint, arguments bytea, objections bytea, conversation bytea, shadow_note bytea",
 )
 
 
@@ -44,6 +44,7 @@ def record_decision(
     verdict: Verdict,
     digest: str,
     grant_ids: Sequence[int] = (),
+    shadow_note: bytes | None = None,
 ) -> tuple[int, int, float]:
     """Returns the action's id, its ledger entry's number, and the score after it.
 
@@ -83,6 +84,6 @@ def record_decision(
     rule = None if verdict.rule is None else verdict.rule.encode()
     action = (action_id, agent.id, tool, status, rule, verdict.reason.encode(), bii_before, bii)
     sealed = (arguments.sealed, arguments.objections, arguments.conversation)
-    work.tx.defer(_ADD_ACTION, (head.org_id, *action, digest, head.size, now, *sealed))
+    work.tx.defer(_ADD_ACTION, (head.org_id, *action, digest, head.size, now, *sealed, shadow_note))
     work.tx.load += (len(arguments.sealed or b"") + len(arguments.objections or b"")) // 1024
     return action_id, head.size, bii

@@ -55,7 +55,7 @@ def expire_holds(tx: Tx, org_id: int) -> bool:
 def void_releases(head: Head) -> list[int]:
     """Ends every unused release of the org, and returns their actions' ids."""
     voided = head.tx.all(
-        "UPDATE holds SET fingerprint = NULL, expires_at = ? WHERE org_id = ? "
+        "UPDATE holds SET fingerprint = NULL, readings = NULL, expires_at = ? WHERE org_id = ? "
         "AND review = 'released' AND fingerprint IS NOT NULL RETURNING action_id",
         head.tx.now,
         head.org_id,

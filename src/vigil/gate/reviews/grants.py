@@ -7,11 +7,10 @@ from msgspec import Struct
 from vigil.db.tx import Tx
 from vigil.errors import Invalid, NotFound
 from vigil.fields import Id, Name
-from vigil.gate.records.actions import stored_objections
 from vigil.gate.records.grants import LONGEST_GRANT, Grant, end_grants, live_grants
 from vigil.gate.records.hold import Hold
-from vigil.gate.records.objections import ConversationId
-from vigil.gate.records.policy_versions import current_digest
+from vigil.gate.records.objections import ConversationId, stored_objections
+from vigil.gate.records.policy_versions import policies_in_force
 from vigil.ledger.store import Head
 from vigil.orgs.keys import Key, lock_as
 from vigil.pages import Page, PageQuery, page_of
@@ -27,6 +26,7 @@ class GrantView(Struct):
     id: int
     agent_id: str
     action_id: int
+    policy: str
     policy_digest: str
     rule: str | None  # This is None for the policy's default.
     given_by: str
@@ -46,32 +46,32 @@ def grant_duration(text: str) -> int:
 
 def new_grants(head: Head, key: Key, hold: Hold, duration: int) -> list[Grant]:
     """Makes the grants that an open hold offers, for `add_grants`."""
-    tx, digest = head.tx, hold.policy_digest
-    if digest != head.cached(current_digest):
+    tx = head.tx
+    objections = stored_objections(tx, head.org_id, hold.action_id)
+    coverages = objections.coverages(tx.sealer, head.org_id, hold.agent_id) if objections else {}
+    if not (objections and coverages):
+        raise Invalid("grant: no grant is offered for this call; release it without one")
+    if not (offered := objections.offered(head.cached(policies_in_force))):
         raise Invalid(
             "grant: the policy has changed since this call was held, so no grant is offered; "
             "release it without one"
         )
-    objections = stored_objections(tx, head.org_id, hold.action_id)
-    if objections is None or not objections.offered():
-        raise Invalid("grant: no grant is offered for this call; release it without one")
-    coverages = objections.coverages(tx.sealer, head.org_id, hold.agent_id, digest)
     return [
         Grant(
             id=head.next_object_id(),
-            coverage=coverages[objection],
+            coverage=coverages[objections.items[place]],
             agent_id=hold.agent_id,
             action_id=hold.action_id,
             objection=place,
-            rule=None if objection.rule is None else objection.rule.encode(),
-            policy="default",
-            policy_digest=digest,
+            rule=None if text.rule is None else text.rule.encode(),
+            policy=text.policy,
+            policy_digest=text.policy_digest,
             key_id=key.id,
             given_by=key.name,
             created_at=tx.now,
             expires_at=tx.now + duration,
         )
-        for place, objection in objections.offered().items()
+        for place, text in offered.items()
     ]
 
 
@@ -102,6 +102,7 @@ def _views(tx: Tx, key: Key, grants: list[Grant]) -> list[GrantView]:
                 id=grant.id,
                 agent_id=grant.agent_id,
                 action_id=action_id,
+                policy=grant.policy,
                 policy_digest=grant.policy_digest,
                 rule=grant.rule_id,
                 given_by=grant.given_by,

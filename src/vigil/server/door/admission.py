@@ -106,6 +106,13 @@ class Admission:
             self._hold(size, size)
             self._store(size - SMALL_CALL_BYTES)
 
+    def reserve_stored(self, size: int) -> None:
+        """Charges for rows that a call may add. They have no discount, however small they are."""
+        self._store(size)
+
+    def refund_stored(self, size: int) -> None:
+        self.share.storage.refund(size)
+
     def count_as_small_calls(self, count: int) -> None:
         """The body turned out to be a batch, and each item of it has the small call's discount."""
         counted = max(0, self._request.content.total_bytes - SMALL_CALL_BYTES)

@@ -1,6 +1,6 @@
 import asyncio
 
-from vigil.gate.records import arguments
+from vigil.gate.records import arguments, counters
 from vigil.gate.reviews import expiry
 from vigil.server.jobs import job
 from vigil.server.services import Services
@@ -9,6 +9,11 @@ from vigil.server.services import Services
 @job(every=0.25, for_each=expiry.orgs_with_expired_holds)
 async def expire_holds(services: Services, org_id: int) -> bool:
     return await services.db.write(expiry.expire_holds, org_id)
+
+
+@job(every=5, for_each=counters.orgs_with_expired_counters)
+async def delete_expired_counters(services: Services, org_id: int) -> bool:
+    return await services.db.write(counters.delete_expired_counters, org_id)
 
 
 @job(every=0.2)

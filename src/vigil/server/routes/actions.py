@@ -1,8 +1,8 @@
 import time
 from typing import Annotated
 
-from vigil.gate.decisions.commit import Decision
 from vigil.gate.decisions.new_action import NewAction
+from vigil.gate.decisions.submission import Decision
 from vigil.gate.records import actions
 from vigil.gate.records.actions import ActionQuery, ActionView
 from vigil.gate.reviews import outcomes

@@ -1,0 +1,60 @@
+"""What a request hands to the commit, and what the commit answers."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from vigil.gate.decisions.org_policies import AgentPolicies, OrgPolicies
+from vigil.gate.policy import Assessment, Objection, Status
+from vigil.gate.records.arguments import Arguments
+from vigil.gate.records.counters import Tally
+from vigil.gate.records.hold import Review
+from vigil.gate.records.objections import Conversation
+from vigil.orgs.idempotency import Ticket
+from vigil.orgs.keys import Key
+
+
+class Assessed(Struct):
+    """What the policies made of a call before the lock, and what they took for granted."""
+
+    policies: AgentPolicies
+    bii: float | None  # This is the score that the rules saw, if any of them reads it.
+    assessments: Sequence[Assessment]  # There is one for each of `policies.enforcing`.
+    tallies: dict[tuple[str, str], Tally] = {}  # They are found by policy and counter.
+    coverages: dict[Objection, bytes] = {}  # Each finds the grant that satisfies its objection.
+
+
+class Submission(Struct):
+    key: Key
+    agent_id: str
+    tool: str
+    tool_as_sent: str
+    fingerprint: bytes
+    arguments: Arguments
+    conversation: Conversation | None
+    ticket: Ticket | None
+    can_ask: bool
+    # This is None while the agent seems to be collapsed, or one of its policies is not loaded.
+    assessed: Assessed | None = None
+    retry_after: int = 0  # If set, a collapsed agent has been refused too often to be recorded.
+    awaited: int | None = None  # This is the hold that the request has been waiting on.
+    new_counter_rows: int = 0  # The commit sets this, and the caller pays for them.
+
+
+class Decision(Struct, gc=False):
+    action_id: int
+    allowed: bool
+    gate_status: Status
+    review: Review | None
+    reason: str
+    bii: float
+    policy_digest: str
+    ledger_seq: int
+    expires_at: str | None
+
+
+class Outdated(Struct):
+    """A policy, the owner or the score has changed, so the call must be assessed again."""
+
+    policies: OrgPolicies
+    bii: float
