@@ -50,14 +50,6 @@ class Evaluator:
         [assessment] = await self.assess_text([policy], text, bii, ProcessorShare())
         return assessment
 
-    async def judge_text(
-        self, policy: Policy, call: CallText, bii: float, share: ProcessorShare
-    ) -> Verdict:
-        [assessment] = await self.assess_text([policy], call, bii, share)
-        verdict = assessment.settle(MemoryCounters().values(assessment, 0))
-        assert verdict
-        return verdict
-
     async def assess_text(
         self, policies: Sequence[Policy], call: CallText, bii: float, share: ProcessorShare
     ) -> list[Assessment]:

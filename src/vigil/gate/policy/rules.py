@@ -18,7 +18,7 @@ from vigil.gate.policy.cel.runtime import BRIEF, Allowance, Program, Runtime
 from vigil.gate.policy.document import JSON, Document
 from vigil.gate.policy.judging.compiler import Compiler, located
 from vigil.gate.policy.judging.counting import CompiledCounter, Counting
-from vigil.gate.policy.judging.findings import WHOLE_CALL, Finding, Reporter
+from vigil.gate.policy.judging.findings import WHOLE_CALL, Finding, If, Reporter
 from vigil.gate.policy.judging.judgement import Judgement, Step
 from vigil.gate.policy.model import STRICTNESS, Call, shown_tool
 from vigil.gate.policy.settling.assessment import Assessment
@@ -101,10 +101,12 @@ class Policy:
                 findings += _matches(judgement) if judgement.complete else judgement.findings
         finally:
             self._runtime.end()
-        if counting:
-            findings[:0] = counting.refusals
-        clauses = Reporter(shown_tool(name), self._unmatched).clauses(findings)
+        reporter = Reporter(shown_tool(name), self._unmatched)
         uses = counting.uses(findings) if counting else ()
+        if counting:
+            clauses = reporter.clauses(counting.refusals + findings)
+        else:
+            clauses = [reporter.verdict(findings)] if findings else []
         assessment = Assessment(self.digest, self.hold_timeout, not self._default, clauses, uses)
         return assessment, judgement.complete
 
@@ -167,8 +169,8 @@ class Policy:
 def _matches(judgement: Judgement) -> Iterator[Finding]:
     """The findings of a second spelling, which neither fails a rule nor spares the default."""
     for finding in judgement.findings:
-        if finding.proviso:
-            yield finding._replace(proviso=finding.proviso._replace(part=None, on_failure=None))
+        if isinstance(finding.proviso, If):
+            yield finding._replace(proviso=finding.proviso._replace(number=None, on_failure=None))
         elif not finding.failure:
             yield finding
 

@@ -17,6 +17,7 @@ from vigil.gate.policy.settling.formula import ARITHMETIC, COMPARISONS, Formula
 _EXAMPLE = "as in `counters.spent + args.amount > 500`"
 _REMEDIES = {
     "/": "a counter cannot be divided exactly; multiply the other side, as in `counters.a > 2 * b`",
+    "[": f"read a counter by its name alone, {_EXAMPLE}",
     "in": "a counter cannot be used with `in`; write `counters.a == 1 || counters.a == 2`",
     "has": "a counter always has a value, which starts at 0; write `counters.a > 0`",
     **dict.fromkeys(
@@ -84,7 +85,7 @@ class FormulaWriter:
 
     def _counter(self, path: Path) -> str:
         if len(path) != 2:
-            raise Mistake(f"read a counter by its name alone, {_EXAMPLE}")
+            raise Mistake(_REMEDIES["["])
         if path[1] not in self._counters:
             raise Mistake(unknown("counter", path[1], self._counters))
         return path[1]

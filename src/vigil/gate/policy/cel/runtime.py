@@ -82,7 +82,6 @@ class Runtime:
     def begin(self, variables: dict[str, Any], allowance: Allowance) -> None:
         variables["lists"] = self.lists
         self._variables = variables
-        self._plain_texts.clear()
         self._allowance = allowance
         self._wall_deadline = perf_counter() + allowance.seconds
         self._cpu_deadline = thread_time() + allowance.seconds
@@ -94,10 +93,11 @@ class Runtime:
         self._plain_texts.clear()
 
     def field(self, path: Path) -> Any:
-        """The value as the call has it, or None if it is missing."""
+        """The value as the call has it, or None if it is missing or time has run out."""
         try:
+            self._tick()
             return self._follow(path)
-        except (KeyError, TypeError):
+        except (KeyError, TypeError, Unjudgeable):
             return None
 
     def run_all(self, programs: tuple[Program, ...]) -> bool | None:

@@ -18,6 +18,7 @@ from vigil.times import parse_duration
 MAX_EXAMPLES = 1000
 # A fixed time, so that an example which passes today also passes tonight. It is a Monday.
 USUAL_TIME = "2029-01-01T12:00:00Z"
+_LAST_TIME = "9999-12-31T23:59:59.999Z"
 
 
 def check_example(entry: object, document: Document, *place: str | int) -> Example:
@@ -46,6 +47,8 @@ def check_example(entry: object, document: Document, *place: str | int) -> Examp
     times = [call.now or 0 for _, call in calls_of(example)]
     if times != sorted(times):
         raise Mistake("its calls must be in order of time", *place, "calls")
+    if times[-1] > instant(_LAST_TIME):
+        raise Mistake("its calls run past the year 9999", *place, "calls")
     return example
 
 

@@ -13,12 +13,14 @@ from vigil.gate.policy.guards import KindGuard, guard_by_kind, reads, split_by_t
 from vigil.gate.policy.judging.counting import CompiledCounter
 from vigil.gate.policy.judging.judgement import Step
 from vigil.gate.policy.model import STRICTNESS, Mistake, Status, strictest
-from vigil.gate.policy.settling.formula import is_constant
+from vigil.gate.policy.settling.formula import Formula, is_constant, size_of
 from vigil.gate.policy.subjects import COMMAND_FIELDS, FILE_FIELDS
 from vigil.times import parse_duration
 
 T = TypeVar("T")
 Steps = Generator[None, None, T]
+
+MAX_TERMS = 10_000  # This bounds the work that a policy can leave for the lock.
 
 _SUBJECTS = {"command", "file"}
 _SCOPES = ("agent", "conversation", "owner", "org")
@@ -28,6 +30,7 @@ class Compiler:
     def __init__(self, runtime: Runtime, fields: Document) -> None:
         self.guards_read_agent = False
         self._fields = fields
+        self._terms = 0
         self._translator = Translator(runtime, {"command": COMMAND_FIELDS, "file": FILE_FIELDS})
 
     def has_read(self, variable: str) -> bool:
@@ -44,7 +47,7 @@ class Compiler:
             guard, rest = yield from self._guard(parse(rule.when), strict)
             programs: tuple[Program, ...] = ()
             if rest and reads_counters(rest):
-                formula = yield from self._checked(writer.condition(rest, strict))
+                formula = yield from self._formula(writer.condition(rest, strict))
             elif rest:
                 programs = ((yield from self._program(rest, strict)),)
             read = translator.variables_read & _SUBJECTS
@@ -75,14 +78,14 @@ class Compiler:
             programs = ((yield from self._program(rest, True)),) if rest else ()
         with located("add"):
             writer = FormulaWriter(self._translator, [])
-            add = yield from self._checked(writer.number(_parse_for_counter(counter.add)))
+            add = yield from self._formula(writer.number(_parse_for_counter(counter.add)))
             if is_constant(add) and add < 0:
                 raise Mistake("add cannot be negative, since a counter only grows")
         per: str | Program = counter.per
         if counter.per not in _SCOPES:
             with located("per"):
                 tree = _parse_for_counter(counter.per)
-                if tree.kind == "name" and tree.text not in VARIABLES:
+                if tree.kind in ("name", "literal") and tree.text not in VARIABLES:
                     choices = unknown("per", tree.text, _SCOPES)
                     raise Mistake(f"{choices} (or an expression, such as args.customer_id)")
                 per = yield from self._program(tree, False)
@@ -111,6 +114,15 @@ class Compiler:
     def _program(self, tree: Node, strict: bool) -> Steps[Program]:
         yield
         return (yield from self._checked(self._translator.program(tree, strict)))
+
+    def _formula(self, formula: Formula) -> Steps[Formula]:
+        self._terms += size_of(formula)
+        if self._terms > MAX_TERMS:
+            raise Mistake(
+                f"the expressions on counters can have at most {MAX_TERMS:,} terms in all"
+            )
+        yield
+        return (yield from self._checked(formula))
 
     def _checked(self, compiled: T) -> Steps[T]:
         """Compiles the patterns that the translator has just met."""

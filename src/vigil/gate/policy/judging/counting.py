@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from vigil.gate.policy.cel.lookalikes import plain_value
 from vigil.gate.policy.cel.runtime import Program, Runtime
-from vigil.gate.policy.judging.findings import FAILED, Finding
+from vigil.gate.policy.judging.findings import FAILED, Finding, If
 from vigil.gate.policy.model import Call
 from vigil.gate.policy.settling.amounts import DIGITS, amount
 from vigil.gate.policy.settling.assessment import CounterUse
@@ -68,7 +68,7 @@ class Counting:
         return _NO_KEY[per] if isinstance(per, str) else _BAD_KEY
 
     def uses(self, findings: list[Finding]) -> tuple[CounterUse, ...]:
-        read = {name for one in findings if one.proviso for name in one.proviso.reads}
+        read = {name for one in findings if type(one.proviso) is If for name in one.proviso.reads}
         uses = []
         for name, key in self._keys.items():
             added, counter = self._amounts.get(name), self._counters[name]

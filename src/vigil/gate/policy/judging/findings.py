@@ -1,6 +1,5 @@
 """What the rules found on a call, and how that becomes the clauses of an assessment."""
 
-from itertools import groupby
 from typing import NamedTuple
 
 from vigil.gate.policy.document import Rule
@@ -19,13 +18,19 @@ FAILED = (
 _MAX_OBJECTIONS = 100
 
 
-class Proviso(NamedTuple):
-    """What a finding still depends on. The fields are those of a `Conditional`."""
+class If(NamedTuple):
+    """A rule's finding holds if this condition on counters turns out true."""
 
+    condition: Formula
     reads: tuple[str, ...]
-    part: int | None
-    condition: Formula = None  # The default has none of its own.
-    on_failure: Status | None = None
+    on_failure: Status | None
+    number: int | None
+
+
+class Unless(NamedTuple):
+    """The default applies unless one of these conditions turns out true, or fails."""
+
+    conditions: tuple[If, ...]
 
 
 class Finding(NamedTuple):
@@ -34,7 +39,7 @@ class Finding(NamedTuple):
     failure: str = ""  # This is the cause, if the rule failed or the part could not be judged.
     subject: Subject = WHOLE_CALL
     grant: str | None = None
-    proviso: Proviso | None = None
+    proviso: If | Unless | None = None
 
 
 class Reporter:
@@ -45,36 +50,37 @@ class Reporter:
         self._objections: set[Objection] = set()
 
     def clauses(self, findings: list[Finding]) -> list[Clause]:
-        """Neighbours that depend on the same thing become one clause."""
-        clauses: list[Clause] = []
-        for (proviso, _), group in groupby(findings, _dependence):
-            alike = list(group)
-            verdict = self.verdict(alike)
-            if proviso is None:
-                clauses.append(verdict)
-            elif proviso.condition is None:
-                assert proviso.part is not None
-                clauses.append(Fallback(verdict, proviso.reads, proviso.part))
-            else:
-                reads, part, condition, on_failure = proviso
-                failed = on_failure and self.verdict(
-                    [Finding(on_failure, one.rule, FAILED, one.subject) for one in alike]
-                )
-                clauses.append(Conditional(condition, reads, verdict, failed, part))
-        return clauses
+        """One for each rule and proviso, however many parts the call has."""
+        groups: dict[object, list[Finding]] = {}
+        for one in findings:
+            groups.setdefault((one.rule and one.rule.id, one.proviso), []).append(one)
+        return [self._clause(alike) for alike in groups.values()]
+
+    def _clause(self, alike: list[Finding]) -> Clause:
+        first, verdict = alike[0], self.verdict(alike)
+        match first.proviso:
+            case If(condition, reads, on_failure, number):
+                failed = on_failure and self.verdict([Finding(on_failure, first.rule, FAILED)])
+                return Conditional(condition, reads, verdict, failed, number)
+            case Unless(conditions):
+                names = dict.fromkeys(name for each in conditions for name in each.reads)
+                return Fallback(verdict, tuple(names), tuple(each.number for each in conditions))
+        return verdict
 
     def verdict(self, findings: list[Finding]) -> Verdict:
-        status, rule, failure, *_ = max(findings, key=lambda finding: STRICTNESS[finding.status])
+        first = findings[0]  # This ends as the first of the strictest.
+        objections: dict[Objection, None] = {}
+        for finding in findings:
+            if STRICTNESS[finding.status] > STRICTNESS[first.status]:
+                first = finding
+            if finding.status not in ("pass", "alert"):
+                objections[self._objection(finding)] = None
+        status, rule, failure = first.status, first.rule, first.failure
         if failure:
             subject = f"rule {rule.id} failed" if rule else "the call cannot be judged"
             reason = f"{subject}, which counts as a {status}: {failure}."
         else:
             reason = f"rule {rule.id} matched. {rule.reason}" if rule else f"{self._unmatched}."
-        objections = {
-            self._objection(finding): None
-            for finding in findings
-            if STRICTNESS[finding.status] > STRICTNESS["alert"]
-        }
         reason = f"{self._tool}: {reason}".rstrip()
         return Verdict(status, rule.id if rule else None, reason, tuple(objections))
 
@@ -86,7 +92,3 @@ class Reporter:
         objection = Objection(status, rule.id if rule else None, bool(failure), *details)
         self._objections.add(objection)
         return objection
-
-
-def _dependence(finding: Finding) -> tuple[Proviso | None, Rule | None]:
-    return finding.proviso, finding.proviso and finding.rule

@@ -15,14 +15,14 @@ from vigil.gate.policy.cel.runtime import Program, Runtime
 from vigil.gate.policy.document import Rule
 from vigil.gate.policy.guards import KindGuard, file_kind
 from vigil.gate.policy.judging.counting import Counting
-from vigil.gate.policy.judging.findings import FAILED, MAX_GRANT, WHOLE_CALL, Finding, Proviso
+from vigil.gate.policy.judging.findings import FAILED, MAX_GRANT, WHOLE_CALL, Finding, If, Unless
 from vigil.gate.policy.model import STRICTNESS, Status, strictest
-from vigil.gate.policy.settling.assessment import EVERY_PART
 from vigil.gate.policy.settling.formula import Formula, is_constant, simplify, size_of
 from vigil.gate.policy.subjects import Subject
 
-# A call's parts multiply what is left to work out under the lock, so they may leave only this much.
-_MAX_LEFT_BY_PARTS = 1000
+# A rule can leave a different condition for each part of a call, to be settled under the lock.
+# Beyond each rule's first, these may have only this many terms in all.
+_MAX_FURTHER_TERMS = 300
 _TOO_COSTLY = "it is too costly on this call"
 
 
@@ -52,19 +52,20 @@ class Judgement:
         self.complete = not any(part.too_costly for part in parts)
         self._runtime, self._variables, self._parts = runtime, variables, parts
         self._counting = counting
-        # These two go by `_number`. The second has the counters on which a match still depends.
-        self._matched: set[int] = set()
-        self._undecided: dict[int | None, tuple[str, ...]] = {}
-        self._left_by_parts = 0
+        self._matched: set[int] = set()  # This has the ids of subjects.
+        self._undecided: dict[int, list[If]] = {}  # These conditions could still match each.
+        self._conditions: dict[str, dict[Formula, If]] = {}  # Each rule has left these.
+        self._further_terms = 0
         self._rank = -1
 
     def apply(self, steps: list[Step]) -> None:
         """The steps come strictest first."""
         run_all = self._runtime.run_all
         for step in steps:
-            worst = max(STRICTNESS[step.rule.then], STRICTNESS[step.on_failure])
-            if self._rank >= max(worst, STRICTNESS["deny"]):
-                self._matched.add(EVERY_PART)  # The default cannot be stricter either.
+            if self._rank >= STRICTNESS["deny"] and self._rank >= max(
+                STRICTNESS[step.rule.then], STRICTNESS[step.on_failure]
+            ):
+                self._matched.add(id(WHOLE_CALL))  # The default cannot be stricter either.
                 return
             for subject in self._subjects(step):
                 matched, cause = run_all(step.programs), FAILED
@@ -73,7 +74,7 @@ class Judgement:
                 if matched is False:
                     continue
                 if not step.reads_file:
-                    self._matched.add(_number(subject))
+                    self._matched.add(id(subject))
                 if matched:
                     self._add(step.rule.then, step.rule, subject, step.grant)
                     continue
@@ -81,7 +82,7 @@ class Judgement:
                 self._add(step.on_failure, step.rule, subject, failure=cause)
                 if self._runtime.exhausted:
                     self.complete = False
-                    self._matched.add(EVERY_PART)  # A failure is no milder than the default.
+                    self._matched.add(id(WHOLE_CALL))  # A failure is no milder than the default.
                     return
 
     def finish(self, default: Status | None, grant: Program | None) -> None:
@@ -91,12 +92,12 @@ class Judgement:
                 self._add(strictest("hold", default or "hold"), None, part, failure=part.problem)
         if default is None:
             return
-        for part in self._parts if EVERY_PART not in self._matched else ():
-            number = _number(part)
-            if part.problem or number in self._matched:
+        for part in self._parts if id(WHOLE_CALL) not in self._matched else ():
+            if part.problem or id(part) in self._matched:
                 continue
-            if number in self._undecided or EVERY_PART in self._undecided:
-                self._add_fallback(default, part)
+            if self._undecided and (conditions := self._conditions_on(part)):
+                # It offers no grant, which would lift the limit that a counter sets.
+                self.findings.append(Finding(default, None, "", part, None, Unless(conditions)))
             else:
                 self._variables["command"] = part.command
                 self._add(default, None, part, grant)
@@ -125,23 +126,22 @@ class Judgement:
         condition = simplify(step.formula if guard else ("&&", None, step.formula), resolve)
         if is_constant(condition):
             return condition, cause
-        if step.reads_command or step.reads_file:
-            self._left_by_parts += size_of(condition)
-            if self._left_by_parts > _MAX_LEFT_BY_PARTS:
+        left = self._conditions.setdefault(step.rule.id, {})
+        if condition not in left:
+            self._further_terms += size_of(condition) if left else 0
+            if left and self._further_terms > _MAX_FURTHER_TERMS:
                 return None, _TOO_COSTLY
+            left[condition] = If(condition, tuple(reads), step.on_failure, len(self.findings))
         if self._runtime.exhausted:
             return None, _TOO_COSTLY
-        part = None if step.reads_file else _number(subject)
-        self._undecided[part] = (*self._undecided.get(part, ()), *reads)
-        proviso = Proviso(tuple(reads), part, condition, step.on_failure)
-        self.findings.append(Finding(step.rule.then, step.rule, "", subject, None, proviso))
+        if not step.reads_file:
+            self._undecided.setdefault(id(subject), []).append(left[condition])
+        self.findings.append(Finding(step.rule.then, step.rule, "", subject, None, left[condition]))
         return False, cause
 
-    def _add_fallback(self, default: Status, part: Subject) -> None:
-        """It offers no grant, which would lift the limit that a counter sets."""
-        number = _number(part) if _number(part) in self._undecided else EVERY_PART
-        reads = dict.fromkeys((*self._undecided.get(EVERY_PART, ()), *self._undecided[number]))
-        self.findings.append(Finding(default, None, "", part, None, Proviso(tuple(reads), number)))
+    def _conditions_on(self, part: Subject) -> tuple[If, ...]:
+        own = self._undecided.get(id(part), ()) if part is not WHOLE_CALL else ()
+        return (*self._undecided.get(id(WHOLE_CALL), ()), *own)
 
     def _subjects(self, step: Step) -> Iterator[Subject]:
         """Sets the variables for each judging of the rule."""
@@ -175,7 +175,3 @@ class Judgement:
         usable = isinstance(text, str) and text.strip() and len(text) <= MAX_GRANT
         self.findings.append(Finding(status, rule, failure, subject, text if usable else None))
         self._rank = max(self._rank, STRICTNESS[status])
-
-
-def _number(subject: Subject) -> int:
-    return EVERY_PART if subject is WHOLE_CALL else id(subject)

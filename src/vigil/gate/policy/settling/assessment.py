@@ -9,8 +9,6 @@ from msgspec.structs import replace
 from vigil.gate.policy.model import STRICTNESS, Objection, Reading, Verdict
 from vigil.gate.policy.settling.formula import Formula, simplify
 
-EVERY_PART = -1
-
 
 class CounterUse(Struct, frozen=True):
     """A counter that a call reads or would add to."""
@@ -29,15 +27,15 @@ class Conditional(Struct, frozen=True):
     reads: tuple[str, ...]
     matched: Verdict
     failed: Verdict | None
-    part: int | None  # Unless the condition is false, this part is spared the default.
+    number: int | None  # A `Fallback` knows it by this.
 
 
 class Fallback(Struct, frozen=True):
-    """The default, for a part that only conditional rules can still match."""
+    """The default, for parts that only conditional rules can still match."""
 
     verdict: Verdict
     reads: tuple[str, ...]
-    part: int
+    unless: tuple[int | None, ...]  # It applies if all of these conditionals are false.
 
 
 Clause = Verdict | Conditional | Fallback
@@ -57,16 +55,18 @@ class Assessment(Struct, frozen=True):
 
     def settle(self, values: Mapping[str, Decimal]) -> Verdict | None:
         """The policy's verdict, or None if it abstains."""
+        if len(self.clauses) == 1 and isinstance(self.clauses[0], Verdict):
+            return self.clauses[0]
         verdicts = []
-        spared: set[int | None] = set()
+        matched: set[int | None] = set()
         for clause in self.clauses:
             if isinstance(clause, Verdict):
                 verdicts.append(clause)
             elif isinstance(clause, Fallback):
-                if clause.part not in spared and EVERY_PART not in spared:
+                if matched.isdisjoint(clause.unless):
                     verdicts.append(_with_readings(clause.verdict, clause.reads, values))
             elif (answer := simplify(clause.condition, values.__getitem__)) is not False:
-                spared.add(clause.part)
+                matched.add(clause.number)
                 if verdict := clause.matched if answer else clause.failed:
                     verdicts.append(_with_readings(verdict, clause.reads, values))
         return merged(verdicts) if verdicts else None
