@@ -8,5 +8,6 @@ from msgspec import Meta
 _NO_CONTROLS = r"^(?![\s\S]*[\x00-\x1f\x7f])"
 
 Name = Annotated[str, Meta(min_length=1, max_length=256, pattern=_NO_CONTROLS)]
+PolicyName = Annotated[str, Meta(max_length=64, pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]*$(?!\n)")]
 Id = Annotated[int, Meta(ge=1, le=2**63 - 1)]
 Note = Annotated[str, Meta(max_length=2000)]

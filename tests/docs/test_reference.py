@@ -12,6 +12,7 @@ from tests.support.node import REPOSITORY
 from vigil import errors, jsontext
 from vigil.cli.exits import Exit
 from vigil.gate.decisions.holding import MAX_OPEN_HOLDS
+from vigil.gate.records.named_policies import MAX_POLICIES
 from vigil.server.door.admission import MAX_BODY_BYTES
 from vigil.server.routes import api_routes
 from vigil.webhooks.outbox import publish
@@ -78,6 +79,7 @@ def test_the_limits_are_the_servers():
         "Events in a batch": f"{publish.MAX_BATCH:,}",
         "Deliveries made by one request": f"{publish.MAX_DELIVERIES:,}",
         "Active webhooks of an org": f"{registry.MAX_ACTIVE:,}",
+        "Policies of an org": f"{MAX_POLICIES:,}",
         "Open holds of an agent": f"{MAX_OPEN_HOLDS:,}",
     }
     assert {what: documented[what] for what in actual} == actual

@@ -22,6 +22,15 @@ def as_seen_then(now, then):
     return now
 
 
+def assert_its_policy_is_named_default(vigil):
+    [policy] = vigil.items("/policies")
+    newest, *earlier = vigil.items("/policy/versions?name=default")
+    assert policy == newest and all(version["ended_at"] for version in earlier)
+    assert (policy["name"], policy["mode"], policy["agents"]) == ("default", "enforce", ["*"])
+    again = vigil.put("/policy", vigil.get("/policy")["source"])
+    assert again["policy_digest"] == again["previous_digest"] == policy["policy_digest"]
+
+
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_released_database_opens_whole(version, engine, settings, start_vigil, receiver, request):
     folder = Path(__file__).parent / str(version)
@@ -39,6 +48,8 @@ def test_a_released_database_opens_whole(version, engine, settings, start_vigil,
     vigil = start_vigil(clock=clock, master_key=MASTER_KEY, allowed_networks=())
 
     assert as_seen_then(read_back(vigil, history), facts["seen"]) == facts["seen"]
+    if version == 1:
+        assert_its_policy_is_named_default(vigil)
 
     vigil.restart(allowed_networks=settings.allowed_networks)
     vigil.patch(f"/webhooks/{history.webhook_id}", {"url": receiver.url, "token": "receiver-token"})

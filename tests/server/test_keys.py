@@ -4,6 +4,7 @@ from tests.support.api import Api
 
 EVENT = {"event": "gate.alert", "data": {"agent_id": "assistant"}}
 CALL = {"tool": "read", "args": {}}
+BOUND = {"policies": ["team"], "agents": ["team-*"]}
 PROBES = {
     "read": ("GET", "/events", None),
     "publish": ("POST", "/events", EVENT),
@@ -54,6 +55,15 @@ def test_a_revoked_key_fails_from_its_next_request(vigil, scope, next_body):
         ({"name": "a", "scopes": ["agent", "review"], "agent_id": "a"}, 422, "scopes"),
         ({"name": "a", "scopes": ["agent"]}, 422, "agent_id"),
         ({"name": "a", "scopes": ["read"], "agent_id": "a"}, 422, "agent_id"),
+        ({"name": "a", "scopes": ["policy", "read"], **BOUND}, 422, "scopes"),
+        ({"name": "a", "scopes": ["policy"], "policies": ["a"]}, 422, "agents"),
+        ({"name": "a", "scopes": ["policy"], "agents": ["a"]}, 422, "policies"),
+        ({"name": "a", "scopes": ["policy"], **BOUND, "agents": []}, 422, "agents"),
+        ({"name": "a", "scopes": ["policy"], **BOUND, "policies": ["*"]}, 422, "policies"),
+        ({"name": "a", "scopes": ["policy"], **BOUND, "agents": ["team-?"]}, 422, "agents"),
+        ({"name": "a", "scopes": ["policy"], **BOUND, "agents": ["team-[!a]"]}, 422, "agents"),
+        ({"name": "a", "scopes": ["admin"], **BOUND}, 422, "policies"),
+        ({"name": "a", "scopes": ["agent"], "agent_id": "*", "person": "a"}, 422, "person"),
         ({"name": "a", "scopes": ["root"]}, 422, "scopes"),
         ({"name": "a\x00", "scopes": ["read"]}, 422, "name"),
     ],
@@ -62,6 +72,21 @@ def test_a_bad_key_is_refused_by_field(vigil, body, status, field):
     reply = vigil.request("POST", "/keys", body)
 
     assert reply.status == status and field in reply.message
+
+
+def test_an_agent_has_one_owner(vigil):
+    first = vigil.new_key("agent", agent_id="bot", person="first").get("/keys/self")
+    taken = {"name": "taken", "scopes": ["agent"], "agent_id": "bot", "person": "second"}
+    vigil.agent("bot")
+    vigil.new_key("agent", agent_id="other-bot", person="second")
+    vigil.new_org("other").post("/keys", taken)
+    rotated = vigil.post("/keys", taken | {"name": "rotated", "person": "first"})
+
+    for key in (first, rotated):
+        assert key["person"] == "first"
+        assert vigil.request("POST", "/keys", taken).status == 409
+        vigil.delete(f"/keys/{key['id']}")
+    assert vigil.post("/keys", taken)["person"] == "second"
 
 
 def test_another_orgs_objects_do_not_exist(vigil, receiver):

@@ -25,8 +25,8 @@ _numbers = itertools.count(1)
 class Org(Api):
     """An admin's view of one org, with short ways to set things up."""
 
-    def new_key(self, *scopes, name=None, agent_id=None):
-        body = {"name": name or f"key-{next(_numbers)}", "scopes": scopes, "agent_id": agent_id}
+    def new_key(self, *scopes, name=None, **fields):
+        body = {"name": name or f"key-{next(_numbers)}", "scopes": scopes, **fields}
         return Api(self.url, self.post("/keys", body)["key"])
 
     def agent(self, agent_id="assistant"):

@@ -28,6 +28,7 @@ _BY_STATUS = {
     404: Exit.NOT_FOUND,
     408: Exit.UNAVAILABLE,
     409: Exit.CONFLICT,
+    412: Exit.CONFLICT,
     413: Exit.INVALID,
     422: Exit.INVALID,
     429: Exit.UNAVAILABLE,

@@ -53,13 +53,16 @@ class Head:
         return seq
 
     def record_change(self, kind: str, fields: dict[str, Any]) -> int:
-        """Records a change of key, policy or webhook, which outdates every node's `cached`."""
-        # The version is random, so that a version which was rolled back is never met again.
-        self.config_version = secrets.randbits(63)
+        """Records a change of key, policy or webhook."""
+        self.outdate_caches()
         return self.append(kind, fields)
 
+    def outdate_caches(self) -> None:
+        # The version is random, so that a version which was rolled back is never met again.
+        self.config_version = secrets.randbits(63)
+
     def cached(self, load: Callable[[Tx, int], T]) -> T:
-        """Returns `load(tx, org_id)`, which runs again only after a `record_change` on any node."""
+        """Returns `load(tx, org_id)`, which runs again only after `outdate_caches` on any node."""
         return self.tx.cached(load, self.org_id, self.config_version)
 
     def next_object_id(self) -> int:

@@ -30,7 +30,10 @@ def reply(result: object, status: int) -> web.Response:
         return web.Response(
             status=status, text=result.text, content_type=result.content_type, headers=_HEADERS
         )
-    return web.Response(status=status, body=encode(result), headers=_JSON_HEADERS)
+    response = web.Response(status=status, body=encode(result), headers=_JSON_HEADERS)
+    if etag := getattr(result, "etag", None):
+        response.headers["ETag"] = etag
+    return response
 
 
 def error_reply(status: int, code: str, message: str) -> web.Response:

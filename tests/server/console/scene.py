@@ -34,6 +34,15 @@ rules:
     reason: This posts a comment that others will read.
     grant: '"commenting on pull request " + command.args[2]'
 """
+TEAM_POLICY = """\
+agents: ["support-*"]
+counters:
+  refunded: {when: 'tool == "refund"', add: args.amount, per: agent, over: 24h}
+  mails_read: {when: 'tool == "read_email"', per: conversation}
+rules:
+  - {id: budget, when: 'tool == "refund" && counters.refunded + args.amount > 500', then: hold}
+  - {id: tainted, when: 'tool == "send_email" && counters.mails_read > 0', then: hold}
+"""
 EMPTY_PAGES = {
     "queue": "/console",
     "actions": "/console/actions",
@@ -104,8 +113,14 @@ def build_scene(vigil, receiver):
         currency="EUR",
         reference="Invoice 2291, new bank details",
     )
+    vigil.put("/policy?name=baseline", "default: abstain")
+    vigil.put("/policy?name=support", TEAM_POLICY)
+    vigil.put("/policy?name=support-next", TEAM_POLICY)
     delivery = eventually(lambda: [each for each in vigil.deliveries(failing) if each["attempts"]])
     return EMPTY_PAGES | {
+        "default-policy": "/console/policy?name=default",
+        "team-policy": "/console/policy?name=support",
+        "shadow-policy": "/console/policy?name=support-next",
         "hold": held,
         "shell-hold": shell,
         "grant-given": given,

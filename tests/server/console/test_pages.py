@@ -77,9 +77,9 @@ def test_the_chart_follows_the_score_as_it_recovers(vigil, admin):
 def test_an_earlier_policy_can_be_read(vigil, admin):
     old = vigil.put("/policy", "default: pass # the first")["policy_digest"]
     vigil.put("/policy", "default: deny # the second")
-    assert "Policy current" in admin.read("/console/policy")
+    assert "Policy default current" in admin.read("/console/policy")
     text = admin.read(f"/console/policy?digest={old}")
-    assert "Policy replaced" in text and "# the first" in text and "# the second" not in text
+    assert "Policy default replaced" in text and "# the first" in text and "# the second" not in text
 
 
 def test_pages_of_a_list_neither_skip_nor_repeat_and_keep_the_filter(vigil, admin):

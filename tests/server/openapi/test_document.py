@@ -41,6 +41,7 @@ def test_the_scopes_that_it_lists_are_the_ones_that_work(vigil, document):
     grants = {"review": {"read"}, "admin": {"read", "review", "publish"}}
     keys = {scope: vigil.new_key(scope) for scope in ("read", "publish", "review", "admin")}
     keys["agent"] = vigil.agent()
+    keys["policy"] = vigil.new_key("policy", policies=["default"], agents=["*"])
     for path, methods in document["paths"].items():
         for method, operation in methods.items():
             listed = {scope for choice in operation["security"] for scope in choice["key"]}

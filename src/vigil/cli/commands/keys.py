@@ -12,7 +12,7 @@ from vigil.cli.output import (
     say,
     time_column,
 )
-from vigil.cli.remote import Remote
+from vigil.cli.remote import Remote, given
 
 
 @click.group("keys")
@@ -39,8 +39,30 @@ def command() -> None:
     metavar="AGENT_ID",
     help="Make an agent's key. '*' lets a trusted platform name the agent per call.",
 )
+@click.option("--person", help="Who has the key. With --agent, this is the agent's owner.")
+@click.option(
+    "--policy",
+    "policies",
+    multiple=True,
+    metavar="NAME",
+    help="Make a team's key, which can read and push only this policy. Repeatable.",
+)
+@click.option(
+    "--agents",
+    multiple=True,
+    metavar="GLOB",
+    help="With --policy, the agents that the team's policies may cover. Repeatable.",
+)
 @json_option
-def create(name: str, scopes: tuple[str, ...], agent: str | None, as_json: bool) -> None:
+def create(
+    name: str,
+    scopes: tuple[str, ...],
+    agent: str | None,
+    person: str | None,
+    policies: tuple[str, ...],
+    agents: tuple[str, ...],
+    as_json: bool,
+) -> None:
     """Make a key, and print it this once.
 
     Reviews and the ledger show NAME. Standard output gets the key alone.
@@ -49,10 +71,15 @@ def create(name: str, scopes: tuple[str, ...], agent: str | None, as_json: bool)
     Examples:
       vigil keys create on-call --scope review
       export VIGIL_AGENT_KEY=$(vigil keys create billing --agent billing)
+      vigil keys create support-team --policy support --agents 'support-*'
     """
-    if not scopes and agent is None:
-        raise click.UsageError("say what the key may do, with --scope or --agent")
-    key = Remote().post("/keys", {"name": name, "scopes": scopes or ["agent"], "agent_id": agent})
+    if not (scopes or policies) and agent is None:
+        raise click.UsageError("say what the key may do, with --scope, --agent or --policy")
+    if bool(policies) != bool(agents) or ("policy" in scopes and not policies):
+        raise click.UsageError("a key with the scope policy needs both --policy and --agents")
+    bindings = given(agent_id=agent, person=person, policies=policies, agents=agents)
+    scopes = scopes or ("policy" if policies else "agent",)
+    key = Remote().post("/keys", {"name": name, "scopes": scopes, **bindings})
     if not as_json:
         say(f"Created key {key['id']}. It is shown only this once.", err=True)
     report(key, key["key"], as_json=as_json)
@@ -74,9 +101,11 @@ def list_keys(limit: int, as_json: bool) -> None:
             "ID": "id",
             "Name": "name",
             "Scopes": "scopes",
-            "Agent": "agent_id",
+            "Agent": lambda key: key["agent_id"] or key.get("agents"),
             "Created": time_column("created_at"),
             "Revoked": time_column("revoked_at"),
+            "Person": "person",
+            "Policies": "policies",
         },
         as_json=as_json,
         empty="No keys.",

@@ -1,15 +1,39 @@
 """`vigil policy`: write, check, try out and push policies."""
 
+import re
+from operator import itemgetter
 from pathlib import Path
 from typing import BinaryIO
 
 import click
 
 from vigil.cli.exits import Failure
-from vigil.cli.output import json_option, print_json, say
+from vigil.cli.output import (
+    Column,
+    json_option,
+    limit_option,
+    print_json,
+    print_table,
+    report,
+    say,
+    time_column,
+)
 from vigil.cli.policy_trial import load_policy, policy_file, test
-from vigil.client.api import Api
+from vigil.cli.remote import Remote
 from vigil.errors import Conflict
+
+name_option = click.option("--name", metavar="NAME", help="The policy's name.  [default: default]")
+if_match_option = click.option(
+    "--if-match",
+    metavar="DIGEST",
+    help="Change nothing unless this version is in force. `none` means that no version is.",
+)
+
+_VERSION_COLUMNS: dict[str, Column] = {
+    "Pushed": time_column("created_at"),
+    "By": "created_by",
+    "Digest": "policy_digest",
+}
 
 
 @click.group("policy")
@@ -23,7 +47,7 @@ def command() -> None:
 
 
 @command.command()
-@click.argument("kind", type=click.Choice(["coding", "assistant"]), default="coding")
+@click.argument("kind", type=click.Choice(["coding", "assistant", "support"]), default="coding")
 @click.argument("file", type=click.Path(dir_okay=False, allow_dash=True), default="policy.yaml")
 @json_option
 def init(kind: str, file: str, as_json: bool) -> None:
@@ -71,39 +95,107 @@ def check(file: BinaryIO, as_json: bool) -> None:
 
 @command.command()
 @policy_file
+@name_option
+@if_match_option
 @json_option
-def push(file: BinaryIO, as_json: bool) -> None:
-    """Put a policy in force.
+def push(file: BinaryIO, name: str | None, if_match: str | None, as_json: bool) -> None:
+    """Put a policy in force, and say which of its counters start at zero.
 
     \b
-    Example:
+    Examples:
       vigil policy push policy.yaml
+      vigil policy push support.yaml --name support
     """
-    with Api() as api:
-        answer = api.put("/policy", file.read())
+    with Remote() as api:
+        if name:  # A server without this route would ignore the name, and replace its only policy.
+            api.get("/policies", limit=1)
+        headers = _if_match(if_match)
+        answer = api.json("PUT", "/policy", file.read(), query={"name": name}, headers=headers)
     if as_json:
         print_json(answer)
-    else:
-        say(f"In force: {answer['policy_digest']}")
+        return
+    state = "In shadow" if answer.get("mode") == "shadow" else "In force"
+    say(f"{state}: {answer['policy_digest']}")
+    if counters := answer.get("new_counters"):
+        say(f"These counters start at zero: {', '.join(counters)}")
 
 
 @command.command()
+@name_option
 @click.option("--digest", help="Show this version, not the one in force.")
 @json_option
-def show(digest: str | None, as_json: bool) -> None:
-    """Print the policy in force, as it was written.
+def show(name: str | None, digest: str | None, as_json: bool) -> None:
+    """Print a policy in force, as it was written. Its digest goes to standard error.
 
     \b
     Example:
       vigil policy show > policy.yaml
     """
-    with Api() as api:
-        answer = api.get("/policy", digest=digest)
+    with Remote() as api:
+        answer = api.get("/policy", name=name, digest=digest)
     if as_json:
         print_json(answer)
     else:
         say(answer["policy_digest"], err=True)
         say(answer["source"].removeprefix("\ufeff").replace("\r\n", "\n").removesuffix("\n"))
+
+
+@command.command("list")
+@json_option
+def list_policies(as_json: bool) -> None:
+    """List the policies in force.
+
+    \b
+    Example:
+      vigil policy list
+    """
+    with Remote() as api:
+        policies = sorted(api.items("/policies"), key=itemgetter("name"))
+    columns = {"Name": "name", "Mode": "mode", "Agents": "agents", **_VERSION_COLUMNS}
+    print_table(policies, columns, as_json=as_json, empty="No policies.")
+
+
+@command.command()
+@name_option
+@limit_option
+@json_option
+def versions(name: str | None, limit: int, as_json: bool) -> None:
+    """List a policy's versions, newest first.
+
+    \b
+    Example:
+      vigil policy versions --name support
+    """
+    with Remote() as api:
+        found = list(api.items("/policy/versions", name=name, limit=limit))
+    columns = {"Mode": "mode", "Ended": time_column("ended_at"), **_VERSION_COLUMNS}
+    print_table(found, columns, as_json=as_json, empty="No versions.")
+
+
+@command.command()
+@click.option("--name", required=True, metavar="NAME", help="The policy to delete.")
+@if_match_option
+@json_option
+def delete(name: str, if_match: str | None, as_json: bool) -> None:
+    """Take a policy out of force. Its grants and counters end, and its versions are kept.
+
+    \b
+    Example:
+      vigil policy delete --name support
+    """
+    with Remote() as api:
+        answer = api.json("DELETE", "/policy", query={"name": name}, headers=_if_match(if_match))
+    report(answer, f"Deleted {name}, which was {answer['policy_digest']}", as_json=as_json)
+
+
+def _if_match(digest: str | None) -> dict[str, str]:
+    if digest is None:
+        return {}
+    if digest == "none":
+        return {"If-None-Match": "*"}
+    if not re.fullmatch("sha256:[0-9a-f]{64}", digest):
+        raise click.BadParameter("give a whole digest, or `none`", param_hint="--if-match")
+    return {"If-Match": f'"{digest}"'}
 
 
 command.add_command(test)

@@ -15,11 +15,10 @@ from vigil.gate.decisions.known_agents import KnownAgents
 from vigil.gate.decisions.known_policies import KnownPolicies
 from vigil.gate.decisions.new_action import Request, read_action
 from vigil.gate.decisions.submission import Assessed, Decision, Outdated, Submission
-from vigil.gate.policy import CallText, Evaluator, Objection, canonical_tool
+from vigil.gate.policy import CallText, Evaluator, Objection, Policy, canonical_tool
 from vigil.gate.records.arguments import seal_arguments
 from vigil.gate.records.conversations import conversation_hash
 from vigil.gate.records.objections import Objections
-from vigil.gate.records.policy_versions import set_policy
 from vigil.gate.reviews.waiters import Waiters
 from vigil.jsontext import is_dense
 from vigil.limits import ProcessorShare
@@ -86,11 +85,10 @@ class Gate:
             return await self._evaluator.workers.run(caller.processor, reader, body, *more)
         return await caller.processor.run(reader, body, *more)
 
-    async def set_policy(self, key: Key, source: bytes) -> str:
-        policy = await self._evaluator.load(source)
-        await self._db.write(set_policy, key, policy, source)
-        self._policies[key.org_id].last_pushed = policy
-        return policy.digest
+    async def load_policy(self, org_id: int, source: bytes) -> Policy:
+        """Compiles a policy that is about to be pushed, and runs its examples."""
+        policy = self._policies[org_id].last_pushed = await self._evaluator.load(source)
+        return policy
 
     async def close(self) -> None:
         await self._evaluator.close()

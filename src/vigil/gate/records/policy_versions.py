@@ -1,36 +1,20 @@
-"""An org's named policies and their earlier versions."""
+"""Stores the versions of an org's named policies, and knows which of them are in force."""
 
 from operator import attrgetter
-from typing import Literal
 
-from msgspec import Raw, Struct, json
+from msgspec import Struct, json
 from msgspec.structs import asdict
 
 from vigil.db.engine import Row
 from vigil.db.tx import Tx
-from vigil.errors import NotFound
-from vigil.gate.policy import NO_POLICY, Policy
+from vigil.gate.policy import Mode
 from vigil.gate.records.grants import end_grants
+from vigil.gate.records.shadow_notes import note_policy_change
 from vigil.ledger.store import Head
-from vigil.orgs.keys import Key, lock_as
-from vigil.pages import Page, PageQuery, page_of
-from vigil.times import format_time
 
 DEFAULT_NAME = "default"
 
-Mode = Literal["enforce", "shadow"]
-
-
-class PolicyVersion(Struct):
-    policy_digest: str
-    ledger_seq: int | None  # the last three are null while no policy is set
-    created_by: str | None
-    created_at: str | None
-
-
-class PolicyView(PolicyVersion):
-    policy: Raw
-    source: str  # as it was written, comments included
+_CHANGED = "policy.changed"
 
 
 class KeptCounter(Struct, frozen=True):
@@ -86,22 +70,9 @@ def stored_document(tx: Tx, org_id: int, digest: str) -> bytes:
     return document
 
 
-def current_digest(tx: Tx, org_id: int) -> str:
-    policy = policies_in_force(tx, org_id).get(DEFAULT_NAME)
-    return policy.digest if policy else NO_POLICY.digest
-
-
-def set_policy(tx: Tx, key: Key, policy: Policy, source: bytes) -> None:
-    head = lock_as(tx, key)
-    latest = "SELECT source FROM policies WHERE org_id = ? AND ended_at IS NULL"
-    if tx.value(latest, key.org_id) != source:
-        store_version(head, key.name, NewVersion(policy.digest, policy.document, source))
-
-
 def store_version(head: Head, by: str, version: NewVersion) -> None:
     """Puts the version in force, in place of any other of its name."""
-    _end_version(head, by, version.name, version.digest)
-    seq = head.record_change("policy.changed", {"by": by, "policy_digest": version.digest})
+    seq = _end_version(head, by, version.name, version)
     row = asdict(version) | {
         "org_id": head.org_id,
         "ledger_seq": seq,
@@ -115,20 +86,23 @@ def store_version(head: Head, by: str, version: NewVersion) -> None:
 def remove_policy(head: Head, by: str, name: str) -> None:
     """Takes a policy out of force. Its versions are kept, since actions name them."""
     _end_version(head, by, name, None)
-    head.record_change("policy.changed", {"by": by, "policy_digest": None})
 
 
-def _end_version(head: Head, by: str, name: str, next_digest: str | None) -> str | None:
-    """Returns the digest that was in force."""
-    digest: str | None = head.tx.value(
+def _end_version(head: Head, by: str, name: str, successor: NewVersion | None) -> int:
+    """Ends the version in force, if any, and returns the number of the change's ledger entry."""
+    previous = head.tx.value(
         "UPDATE policies SET ended_at = ? WHERE org_id = ? AND ended_at IS NULL AND name = ? "
         "RETURNING digest",
         *(head.tx.now, head.org_id, name),
     )
+    digest, mode = (successor.digest, successor.mode) if successor else (None, None)
     # The grants are deleted, so that going back to their policy does not revive them.
-    if digest not in (None, next_digest):
-        end_grants(head, by, policy_digest=digest)
-    return digest
+    if previous not in (None, digest):
+        end_grants(head, by, policy=name)
+    head.append(_CHANGED, {"by": by, "name": name, "policy_digest": digest})
+    note_policy_change(head, name, head.size, mode == "shadow")
+    head.outdate_caches()
+    return head.size
 
 
 def _in_force(row: Row) -> PolicyInForce:
@@ -141,34 +115,3 @@ def _in_force(row: Row) -> PolicyInForce:
         counters=json.decode(counters, type=dict[str, KeptCounter]),
         ledger_seq=seq,
     )
-
-
-def get_policy(tx: Tx, org_id: int, digest: str | None) -> PolicyView:
-    digest = digest or current_digest(tx, org_id)
-    # The `+ 0` keeps the planner on the index of digests, and off a scan of every version.
-    row = tx.one(
-        "SELECT ledger_seq, created_by, created_at, document, source FROM policies "
-        "WHERE digest = ? AND org_id = ? ORDER BY ledger_seq + 0 DESC LIMIT 1",
-        digest,
-        org_id,
-    )
-    if row:
-        seq, by, at, document, source = row
-        text = source.decode("utf-8-sig", errors="replace")
-        return PolicyView(digest, seq, by, format_time(at), Raw(document), text)
-    if digest != NO_POLICY.digest:
-        raise NotFound(f"there is no policy with the digest {digest}")
-    document = NO_POLICY.document
-    return PolicyView(digest, None, None, None, Raw(document), document.decode())
-
-
-def list_policies(tx: Tx, org_id: int, query: PageQuery) -> Page[PolicyVersion]:
-    rows = tx.all(
-        "SELECT digest, ledger_seq, created_by, created_at FROM policies "
-        "WHERE org_id = ? AND ledger_seq < ? ORDER BY ledger_seq DESC LIMIT ?",
-        org_id,
-        query.before,
-        query.limit + 1,
-    )
-    versions = [PolicyVersion(digest, seq, by, format_time(at)) for digest, seq, by, at in rows]
-    return page_of(versions, [seq for _, seq, _, _ in rows], query.limit)

@@ -15,6 +15,7 @@ from vigil.server.routing import Context
 Query = TypeVar("Query", bound=Struct)
 
 HOME = "/console"
+POLICIES = "/console/policy"
 SIGN_IN = "/console/sign-in"
 ID = r"{id:[0-9]{1,18}}"
 

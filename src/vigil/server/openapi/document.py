@@ -26,6 +26,7 @@ _REFUSALS: dict[type[errors.Refusal], str] = {
     errors.NotFound: "The key's org has no such thing.",
     errors.TooSlow: "The body took too long to arrive.",
     errors.Conflict: "The present state does not allow it.",
+    errors.PreconditionFailed: "The policy in force is not the one that the request expects.",
     errors.TooLarge: "The request is past a size limit.",
     errors.Invalid: "A value was refused; the message names it.",
     errors.TooManyRequests: "The key is past its share of the server. Wait, and try again.",
@@ -36,17 +37,30 @@ _REFUSAL_HEADERS: dict[int, Json] = {
     429: {"Retry-After": {"required": True, "schema": {"type": "integer"}}},
     503: {"Retry-After": {"required": True, "schema": {"type": "integer"}}},
 }
-_IDEMPOTENCY = {
-    "POST /events": "For 24 hours, the same key and body give the first answer and publish "
-    "nothing new. Another body gives 409.",
-    "POST /actions": "Covers a lost answer: repeats an `allowed: true` for 60 seconds, and "
-    "remembers nothing else. Make a new one for each tool call.",
+_PRECONDITIONS = {
+    "If-Match": "Change the policy only if it has this digest, as its `ETag` gives it.",
+    "If-None-Match": "With `*`, change the policy only if none of this name is in force.",
 }
+_REQUEST_HEADERS = {
+    "POST /events": {
+        "Idempotency-Key": "For 24 hours, the same key and body give the first answer and publish "
+        "nothing new. Another body gives 409."
+    },
+    "POST /actions": {
+        "Idempotency-Key": "Covers a lost answer: repeats an `allowed: true` for 60 seconds, and "
+        "remembers nothing else. Make a new one for each tool call."
+    },
+    "PUT /policy": _PRECONDITIONS,
+    "DELETE /policy": _PRECONDITIONS,
+}
+_HEADER_LIMITS = {"Idempotency-Key": {"minLength": 1, "maxLength": 255}}
+_ETAG = {"description": "The digest, in quotes.", "required": True, "schema": {"type": "string"}}
 _KEY = {
     "type": "http",
     "scheme": "bearer",
     "description": "An API key. An operation lists the scopes of which it needs any one. `review` "
-    "includes `read`; `admin` includes `read`, `publish` and `review`; `agent` stands alone.",
+    "includes `read`; `admin` includes `read`, `publish` and `review`; `agent` and `policy` "
+    "each stand alone. A `policy` key reaches only the policies and agents that it is bound to.",
 }
 
 
@@ -110,9 +124,10 @@ def describe(routes: Iterable[Route[..., Any]]) -> Json:
 
 def _operation(route: Route[..., Any], schemas: _Schemas) -> Json:
     description = inspect.getdoc(route.handler) or ""
-    responses = {
-        str(route.status): {"description": "Success.", "content": _content(route.returns, schemas)}
-    }
+    success = {"description": "Success.", "content": _content(route.returns, schemas)}
+    if hasattr(route.returns, "etag"):
+        success["headers"] = {"ETag": _ETAG}
+    responses: Json = {str(route.status): success}
     for refusal in _refusals(route):
         responses[str(refusal.status)] = {"$ref": f"#/components/responses/{refusal.code}"}
     operation = {
@@ -139,6 +154,7 @@ def _refusals(route: Route[..., Any]) -> list[type[errors.Refusal]]:
         errors.NotFound: route.path_types or looks_up,
         errors.TooSlow: route.body,
         errors.Conflict: route.method != "GET",
+        errors.PreconditionFailed: "If-Match" in _request_headers(route),
         errors.TooLarge: route.body,
         errors.Invalid: route.body or route.query,
         errors.TooManyRequests: route.scopes,
@@ -158,17 +174,14 @@ def _parameters(route: Route[..., Any], schemas: _Schemas) -> list[Json]:
         parameters.append(
             {"name": field.encode_name, "in": "query", "required": field.required, "schema": schema}
         )
-    if description := _IDEMPOTENCY.get(f"{route.method} {route.path}"):
-        schema = {"type": "string", "minLength": 1, "maxLength": 255}
-        parameters.append(
-            {
-                "name": "Idempotency-Key",
-                "in": "header",
-                "description": description,
-                "schema": schema,
-            }
-        )
+    for name, text in _request_headers(route).items():
+        schema = {"type": "string", **_HEADER_LIMITS.get(name, {})}
+        parameters.append({"name": name, "in": "header", "description": text, "schema": schema})
     return parameters
+
+
+def _request_headers(route: Route[..., Any]) -> dict[str, str]:
+    return _REQUEST_HEADERS.get(f"{route.method} {route.path}", {})
 
 
 def _content(kind: Any, schemas: _Schemas) -> Json:

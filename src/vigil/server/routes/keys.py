@@ -1,4 +1,4 @@
-from msgspec import Struct
+from msgspec import Struct, convert
 
 from vigil.orgs import keys
 from vigil.orgs.keys import CreatedKey, KeyView, NewKey, Scope
@@ -12,6 +12,9 @@ class Caller(Struct):
     scopes: list[Scope]
     agent_id: str | None
     org: str
+    person: str | None
+    policies: tuple[str, ...] | None
+    agents: tuple[str, ...] | None
 
 
 @route("POST", "/keys", "admin", status=201)
@@ -26,11 +29,10 @@ async def list_keys(ctx: Context, query: PageQuery) -> Page[KeyView]:
     return await ctx.services.db.read(keys.list_keys, ctx.key.org_id, query)
 
 
-@route("GET", "/keys/self", "read", "publish", "agent")
+@route("GET", "/keys/self", "read", "publish", "agent", "policy")
 async def own_key(ctx: Context) -> Caller:
     """Shows the key that makes this request."""
-    key = ctx.key
-    return Caller(key.id, key.name, list(key.scopes), key.agent_id, key.org)
+    return convert(ctx.key, Caller, from_attributes=True)
 
 
 @route("DELETE", "/keys/{key_id}", "admin", urgent=True)

@@ -4,11 +4,12 @@ from contextlib import suppress
 from aiohttp import web
 
 from vigil.errors import Unauthorized
-from vigil.orgs.keys import authenticate
+from vigil.orgs.keys import Key, authenticate
 from vigil.server.console import cookies, sessions
 from vigil.server.console.views.reviews import queue
 from vigil.server.console.visit import (
     HOME,
+    POLICIES,
     SIGN_IN,
     Html,
     Notice,
@@ -33,8 +34,8 @@ async def sign_in_page(visit: Visit) -> Reply:
             visit.notice = Notice(str(refusal), "bad")
     if invited is None and visit.request.method == "GET":
         with suppress(Unauthorized):
-            await db.read(sessions.key_of_session, cookies.get_cookie(visit, cookies.SESSION))
-            return Redirect(_destination(visit))
+            key = await db.read(sessions.key_of_session, cookies.get_cookie(visit, cookies.SESSION))
+            return Redirect(_first_page(visit, key))
     return Html("sign_in.html", invited=invited, link=link, destination=_destination(visit))
 
 
@@ -49,9 +50,9 @@ async def sign_in(visit: Visit) -> Reply:
             key = await db.read(authenticate, visit.text("key") or "")
         except Unauthorized:
             raise Unauthorized("that key is not known here, or it was revoked") from None
-    key.require("read")
+    key.require("read", "policy")
     session = await db.write_urgent(sessions.start_session, key, link)
-    response = web.Response(status=303, headers={"Location": _destination(visit)})
+    response = web.Response(status=303, headers={"Location": _first_page(visit, key)})
     cookies.set_cookie(visit, response, cookies.SESSION, session, sessions.SESSION_LIFE)
     return response
 
@@ -62,6 +63,12 @@ async def sign_out(visit: Visit) -> Reply:
     response = web.Response(status=303, headers={"Location": SIGN_IN})
     cookies.drop_cookie(visit, response, cookies.SESSION)
     return response
+
+
+def _first_page(visit: Visit, key: Key) -> str:
+    """A key with the scope `policy` can open only the pages of its policies."""
+    wanted = _destination(visit)
+    return POLICIES if key.policies and not wanted.startswith(POLICIES) else wanted
 
 
 def _destination(visit: Visit) -> str:
