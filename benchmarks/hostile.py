@@ -2,7 +2,7 @@
 
     python -m benchmarks.hostile [--database-url URL]
 
-A flood is timed in four phases of equal length: its opening, while its key's share is still unspent;
+A flood is timed in four phases of equal length: its opening, while its key's share is unspent;
 then sustained; then while its agent is collapsed; and then while its key is revoked.
 """
 
