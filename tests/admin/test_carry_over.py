@@ -10,6 +10,7 @@ from tests.admin.commands import NEW_KEY, admin
 from tests.support import grants
 from tests.support.api import Api
 from tests.support.commands import run
+from tests.support.counters import budget, pay, spent
 from tests.support.metrics import scrape
 from tests.support.waiting import eventually
 from vigil import verify
@@ -292,3 +293,37 @@ def test_a_restore_ends_every_grant_and_keeps_a_rejected_call_out_of_new_ones(vi
     grants.give(vigil, agent, "make")
     vigil.advance("15m")
     assert grants.submit(agent, "make unwanted")["review"] == "pending"
+
+
+def test_a_budget_is_not_handed_out_again(vigil, take_backup):
+    agent, newcomer = vigil.agent(), vigil.agent("newcomer")
+    vigil.put("/policy", budget(10))
+    vigil.put("/policy?name=removed", {"agents": ["newcomer"], "default": "deny"})
+    pay(agent, 2)
+    backup = take_backup()
+    vigil.delete("/policy?name=removed")
+    pay(agent, 3)
+    vigil.put("/policy?name=later", budget(4, per="org"))
+    pay(newcomer, 1)
+
+    said = backup.restore()
+    backup.serve()
+
+    assert "raised counters: default/spent, later/spent" in said
+    assert "removed policies: removed" in said
+    assert not pay(agent, 3.5)["allowed"] and pay(agent, 3)["allowed"]
+    vigil.delete("/policy?name=later")
+    assert (spent(vigil, agent), spent(vigil, newcomer)) == (8, 1)
+
+
+@pytest.mark.one_engine
+def test_counters_move_to_postgres(vigil, postgres):
+    agent, url = vigil.agent(), postgres.new_database()
+    vigil.put("/policy", budget(5, "hold"))
+    pay(agent, 4)
+    grants.review(vigil, pay(agent, 2))
+    vigil.stop()
+    admin(vigil, "copy-to-postgres", "--database-url", url)
+    vigil.restart(database_url=url, master_key=(vigil.settings.data_dir / "master.key").read_text())
+
+    assert pay(agent, 2)["allowed"] and spent(vigil, agent) == 6

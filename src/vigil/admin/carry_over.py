@@ -3,16 +3,27 @@
 What only allows more is left behind: a new key or webhook, a release, the end of a collapse.
 """
 
+from collections import defaultdict
+
 from msgspec import Struct
 from msgspec.structs import asdict
 
-from vigil.admin.replaced import Replaced, ReplacedOrg, ReviewedHold, ScoredAgent
+from vigil.admin.replaced import (
+    LastChange,
+    Replaced,
+    ReplacedOrg,
+    ReviewedHold,
+    ScoredAgent,
+    last_changes,
+)
 from vigil.db.sealing import Sealer
 from vigil.db.tx import Tx
 from vigil.gate.agents.collapse import order_collapse
 from vigil.gate.records.arguments import erase_decided
+from vigil.gate.records.counters import merge_counters
 from vigil.gate.records.grants import note_review
 from vigil.gate.records.hold import COLLAPSE_REVIEWER, TIMEOUT_REVIEWER
+from vigil.gate.records.policy_versions import policies_in_force, remove_policy, store_version
 from vigil.gate.records.score import Score
 from vigil.gate.records.unit_of_work import UnitOfWork
 from vigil.ledger.store import Head
@@ -33,6 +44,8 @@ class CarriedOver(Struct):
     escalated_holds: list[int] = []
     voided_releases: list[int] = []
     newer_policy: list[str] = []
+    removed_policies: list[str] = []
+    raised_counters: list[str] = []
     changed_webhooks: list[int] = []
     deactivated_webhooks: list[int] = []
 
@@ -54,7 +67,9 @@ def carry_over(head: Head, org: ReplacedOrg, *, secrets_open: bool) -> CarriedOv
     """`secrets_open` says that what the replaced database sealed can be opened here."""
     carried, work = CarriedOver(), UnitOfWork(head)
     _keys(head, org, carried)
-    _policy(head, org, carried)
+    _policies(head, org, carried)
+    if secrets_open:
+        _counters(head, org, carried)
     _webhooks(head, org, carried, secrets_open)
     _holds(work, org.holds, carried)  # before a collapse rejects those that are still open
     _agents(work, org.agents, carried)
@@ -76,22 +91,30 @@ def _keys(head: Head, org: ReplacedOrg, carried: CarriedOver) -> None:
             carried.revoked_keys.append(name)
 
 
-def _policy(head: Head, org: ReplacedOrg, carried: CarriedOver) -> None:
-    """Nothing can tell which of two policies allows more, so the one pushed last stays."""
-    tx, policy = head.tx, org.policy
-    pushed_at, source = tx.one(
-        "SELECT created_at, source FROM policies WHERE org_id = ? ORDER BY ledger_seq DESC LIMIT 1",
-        head.org_id,
-    ) or (0, None)
-    if policy is None or policy.source == source or policy.created_at < pushed_at:
-        return
-    seq = head.record_change("policy.changed", {"by": OPERATOR, "policy_digest": policy.digest})
-    tx.run(
-        "INSERT INTO policies (org_id, ledger_seq, digest, document, source, created_by, "
-        "created_at) VALUES (?, ?, ?, ?, ?, ?, ?)",
-        *(head.org_id, seq, policy.digest, policy.document, policy.source, OPERATOR, tx.now),
-    )
-    carried.newer_policy.append(policy.digest)
+def _policies(head: Head, org: ReplacedOrg, carried: CarriedOver) -> None:
+    """Nothing can tell which of two policies allows more, so each name's last change stays."""
+    ours = last_changes(lambda sql, params: head.tx.all(sql, *params), head.org_id)
+    for name, later in org.policies.items():
+        earlier = ours.get(name, LastChange(0, None))
+        if later.version == earlier.version or later.at < earlier.at:
+            continue
+        if later.version:
+            store_version(head, OPERATOR, later.version)
+            carried.newer_policy.append(later.version.digest)
+        else:
+            remove_policy(head, OPERATOR, name)
+            carried.removed_policies.append(name)
+
+
+def _counters(head: Head, org: ReplacedOrg, carried: CarriedOver) -> None:
+    """What was spent after the backup stays spent."""
+    stored = defaultdict(list)
+    for row in org.counters:
+        stored[row.counter_id].append(row)
+    for policy in policies_in_force(head.tx, head.org_id).values():
+        for name, counter in policy.counters.items():
+            if merge_counters(head, counter, stored[counter.id]):
+                carried.raised_counters.append(f"{policy.name}/{name}")
 
 
 def _webhooks(head: Head, org: ReplacedOrg, carried: CarriedOver, secrets_open: bool) -> None:

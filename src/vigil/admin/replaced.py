@@ -3,23 +3,26 @@
 That database may be damaged or of an earlier format, so it is only read, never migrated.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from typing import TypeVar
 
 from msgspec import Struct
 
-from vigil.db.engine import Connection, Engine
+from vigil.db.engine import Connection, Engine, Params, Row
 from vigil.db.rows import columns_of
+from vigil.db.schema import FORMAT_VERSION
 from vigil.db.sealing import Keyring, unwrap_keyring
 from vigil.db.tx import Tx
 from vigil.errors import Invalid
+from vigil.gate.records.counters import StoredCounter
 from vigil.gate.records.hold import Review
+from vigil.gate.records.policy_versions import NewVersion
 
 T = TypeVar("T", bound=Struct)
 
 
-class Counters(Struct):
+class LastNumbers(Struct):
     size: int
     last_action_id: int
     last_event_id: int
@@ -53,11 +56,11 @@ class ReviewedHold(Struct):
     used_at: int | None
 
 
-class PolicyInForce(Struct):
-    digest: str
-    document: bytes
-    source: bytes
-    created_at: int
+class LastChange(Struct):
+    """The latest change to one named policy."""
+
+    at: int
+    version: NewVersion | None  # None if the policy was removed
 
 
 class StoredWebhook(Struct):
@@ -68,11 +71,12 @@ class StoredWebhook(Struct):
 
 
 class ReplacedOrg(Struct):
-    counters: Counters
+    numbers: LastNumbers
     revoked_keys: list[RevokedKey]
     agents: list[ScoredAgent]
     holds: list[ReviewedHold]  # of those that could still run in the backup
-    policy: PolicyInForce | None
+    policies: dict[str, LastChange]
+    counters: list[StoredCounter]
     webhooks: list[StoredWebhook]
 
 
@@ -89,13 +93,15 @@ def read_replaced(engine: Engine, backup: Tx, master_keys: list[bytes]) -> Repla
     known = set(backup.all("SELECT org_id, signing_key FROM ledger_keys"))
     with closing(engine.connect()) as connection:
         connection.begin(write=False)
-        [(wrapped, retired)] = connection.query("SELECT keyring, retired FROM vigil_meta", ())
+        [(wrapped, retired, stored_format)] = connection.query(
+            "SELECT keyring, retired, format FROM vigil_meta", ()
+        )
         replaced = Replaced({}, [], retired or "", wrapped, None)
         for org_id, signing_key, slug in connection.query(
             "SELECT org_id, signing_key, slug FROM ledger_keys JOIN orgs ON id = org_id", ()
         ):
             if (org_id, signing_key) in known:
-                replaced.orgs[org_id] = _read_org(connection, backup, org_id)
+                replaced.orgs[org_id] = _read_org(connection, backup, org_id, stored_format)
             else:
                 replaced.other_orgs.append(slug)
     if not replaced.orgs:
@@ -105,7 +111,25 @@ def read_replaced(engine: Engine, backup: Tx, master_keys: list[bytes]) -> Repla
     return replaced
 
 
-def _read_org(connection: Connection, backup: Tx, org_id: int) -> ReplacedOrg:
+def last_changes(
+    query: Callable[[str, Params], list[Row]], org_id: int, stored_format: int = FORMAT_VERSION
+) -> dict[str, LastChange]:
+    columns, name = f"ended_at, {columns_of(NewVersion)}", "name"
+    if stored_format == 1:  # It has one policy, which is never removed.
+        columns, name = "NULL, digest, document, source", "org_id"
+    changes = {}
+    for created_at, ended_at, *fields in query(
+        f"SELECT created_at, {columns} FROM policies WHERE org_id = ? AND ledger_seq IN "
+        f"(SELECT max(ledger_seq) FROM policies WHERE org_id = ? GROUP BY {name}) "
+        "ORDER BY ledger_seq",
+        (org_id, org_id),
+    ):
+        version = NewVersion(*fields)
+        changes[version.name] = LastChange(ended_at or created_at, None if ended_at else version)
+    return changes
+
+
+def _read_org(connection: Connection, backup: Tx, org_id: int, stored_format: int) -> ReplacedOrg:
     def read(kind: type[T], table: str, rest: str = "", params: Sequence[object] = ()) -> list[T]:
         sql = f"SELECT {columns_of(kind)} FROM {table} WHERE org_id = ? {rest}"
         return [kind(*row) for row in connection.query(sql, (org_id, *params))]
@@ -114,7 +138,7 @@ def _read_org(connection: Connection, backup: Tx, org_id: int) -> ReplacedOrg:
         "SELECT action_id FROM holds WHERE org_id = ? AND fingerprint IS NOT NULL", org_id
     )
     return ReplacedOrg(
-        counters=read(Counters, "heads")[0],
+        numbers=read(LastNumbers, "heads")[0],
         revoked_keys=read(RevokedKey, "api_keys", "AND revoked_at IS NOT NULL ORDER BY id"),
         agents=read(
             ScoredAgent,
@@ -126,8 +150,7 @@ def _read_org(connection: Connection, backup: Tx, org_id: int) -> ReplacedOrg:
             for action_id in sorted(live)
             for hold in read(ReviewedHold, "holds", "AND action_id = ?", action_id)
         ],
-        policy=next(
-            iter(read(PolicyInForce, "policies", "ORDER BY ledger_seq DESC LIMIT 1")), None
-        ),
+        policies=last_changes(connection.query, org_id, stored_format),
+        counters=read(StoredCounter, "counters") if stored_format > 1 else [],
         webhooks=read(StoredWebhook, "webhooks", "ORDER BY id"),
     )

@@ -19,7 +19,7 @@ from vigil.admin.access import Place, servers_stopped
 from vigil.admin.backup import Progress, copy_database
 from vigil.admin.carry_over import carry_master_key, carry_over
 from vigil.admin.move import COPIED, UNFINISHED
-from vigil.admin.replaced import Counters, Replaced, read_replaced
+from vigil.admin.replaced import LastNumbers, Replaced, read_replaced
 from vigil.db.engine import Engine
 from vigil.db.files import written_whole
 from vigil.db.sealing import parse_master_key
@@ -42,9 +42,9 @@ _MOST_IDS_PER_MS = 100
 _SPARE_MS = 60_000
 _RETIRE = "UPDATE vigil_meta SET retired = 'was replaced by a restored backup'"
 _REDO = (
-    "Keys that were revoked after the backup work again, and collapsed agents can act. Before you "
-    "start a server for others, redo what came after it: revocations, collapses, rejections, "
-    "the policy, and changes to webhooks and their secrets."
+    "Keys that were revoked after the backup work again, collapsed agents can act, and counters "
+    "have forgotten later calls. Before you start a server for others, redo what came after it: "
+    "revocations, collapses, rejections, policies, and changes to webhooks and their secrets."
 )
 
 
@@ -136,7 +136,7 @@ def _repair(tx: Tx, replaced: Replaced | str) -> list[str]:
     clear_leases(tx)
     orgs = {} if isinstance(replaced, str) else replaced.orgs
     for org_id in org_ids(tx):
-        _begin_anew(lock(tx, org_id), orgs[org_id].counters if org_id in orgs else None)
+        _begin_anew(lock(tx, org_id), orgs[org_id].numbers if org_id in orgs else None)
     if isinstance(replaced, str):
         lines = [f"Restored, but nothing could be carried over: {replaced}.", _REDO]
     else:
@@ -146,7 +146,7 @@ def _repair(tx: Tx, replaced: Replaced | str) -> list[str]:
     return lines
 
 
-def _begin_anew(head: Head, replaced: Counters | None) -> None:
+def _begin_anew(head: Head, replaced: LastNumbers | None) -> None:
     tx, org_id = head.tx, head.org_id
     last_write = datetime.fromisoformat(json.loads(get_entry(tx, org_id, head.size).entry)["at"])
     elapsed = max(0, tx.now - to_instant(last_write)) + _SPARE_MS
@@ -201,6 +201,8 @@ def _carry_all_over(tx: Tx, replaced: Replaced) -> Iterator[str]:
             "carried over, and those that changed are deactivated. Give them new secrets, and "
             "run `vigil admin rotate-master-key`."
         )
+        if any(org.counters for org in replaced.orgs.values()):
+            yield "For the same reason, counters have forgotten the calls after the backup."
     if replaced.retired.startswith(COPIED):
         yield (
             f"The replaced database {COPIED}, so it lacks what came later. Before you serve this "

@@ -14,12 +14,12 @@ from vigil.db.engine import Bulk, upsert_into
 from vigil.db.sealing import Sealer
 from vigil.db.tx import Tx
 from vigil.gate.policy import Window, lifetime
-from vigil.gate.records.policy_versions import KeptCounter, PolicyInForce, policies_in_force
+from vigil.gate.records.policy_versions import KeptCounter, policies_in_force
 from vigil.ledger.store import Head, lock
 from vigil.times import MINUTE
 
 _PURPOSE = b"counter"
-_DELETED_AT_ONCE = 1000
+_ROWS_AT_ONCE = 1000
 _READ = Bulk(
     "wanted bytea", "SELECT slot, buckets FROM counters WHERE slot IN (SELECT wanted FROM batch)"
 )
@@ -69,14 +69,12 @@ class CounterRows:
         self._window(tally).add(amount, now)
         self._changed[tally.slot] = tally
 
-    def merge(self, tally: Tally, sealed: bytes) -> bool:
-        """Takes in another database's copy of the row. True if that changed it."""
+    def merge(self, tally: Tally, sealed: bytes) -> None:
         window = self._window(tally)
         before = window.encode()
         window.merge(self._opened(tally, sealed))
         if window.encode() != before:
             self._changed[tally.slot] = tally
-        return tally.slot in self._changed
 
     def changed(self) -> list[StoredCounter]:
         """Makes the rows for `save_counters`."""
@@ -102,8 +100,20 @@ def save_counters(head: Head, rows: list[StoredCounter]) -> None:
     head.tx.bulk(_SAVE, _SAVE.rows_of(head.org_id, rows))
 
 
-def counters_by_id(policies: Iterable[PolicyInForce]) -> dict[int, KeptCounter]:
-    return {counter.id: counter for policy in policies for counter in policy.counters.values()}
+def merge_counters(head: Head, counter: KeptCounter, copies: list[StoredCounter]) -> bool:
+    """Takes in another database's rows of one counter. True if they had anything new."""
+    raised = False
+    for start in range(0, len(copies), _ROWS_AT_ONCE):
+        some = {
+            Tally(copy.slot, counter.id, counter.over): copy.buckets
+            for copy in copies[start : start + _ROWS_AT_ONCE]
+        }
+        rows = CounterRows(head.tx, some)
+        for tally, sealed in some.items():
+            rows.merge(tally, sealed)
+        save_counters(head, changed := rows.changed())
+        raised |= bool(changed)
+    return raised
 
 
 def orgs_with_expired_counters(tx: Tx) -> list[tuple[int]]:
@@ -121,14 +131,15 @@ def delete_expired_counters(tx: Tx, org_id: int) -> bool:
         tx.run(
             "DELETE FROM counters WHERE slot IN (SELECT slot FROM counters WHERE org_id = ? "
             "AND counter_id = ? AND changed_by <= ? ORDER BY changed_by LIMIT ?)",
-            *(org_id, *expired, _DELETED_AT_ONCE),
+            *(org_id, *expired, _ROWS_AT_ONCE),
         )
     return expired is not None
 
 
 def _first_expired(tx: Tx, org_id: int) -> tuple[int, int] | None:
     """A counter that has rows to delete, and the latest `changed_by` that those can have."""
-    in_force = counters_by_id(policies_in_force(tx, org_id).values())
+    policies = policies_in_force(tx, org_id).values()
+    in_force = {one.id: one for policy in policies for one in policy.counters.values()}
     counter_id = -1
     while oldest := tx.one(
         "SELECT counter_id, changed_by FROM counters WHERE org_id = ? AND counter_id > ? "
