@@ -9,6 +9,7 @@ from vigil.db.rows import columns_of
 from vigil.db.tx import Tx
 from vigil.errors import NotFound
 from vigil.gate.records.agent import Agent
+from vigil.orgs.keys import agent_owners
 from vigil.pages import Page, PageQuery, page_of
 from vigil.times import format_optional_time, format_time
 
@@ -17,6 +18,7 @@ _SHOWN_ENTRIES = 100
 
 class AgentView(Struct):
     agent_id: str
+    owner: str | None  # This is the person of its keys.
     state: Literal["active", "collapsed"]
     bii: float
     open_holds: int
@@ -49,7 +51,7 @@ def get_agent(tx: Tx, org_id: int, agent_id: str) -> AgentDetail:
     entries = [
         ScoreChange(seq, id_, kind, format_time(at), bii) for seq, id_, kind, at, bii in changes
     ]
-    return AgentDetail(**asdict(_view(tx, Agent(*row))), entries=entries)
+    return AgentDetail(**asdict(_view(tx, Agent(*row), agent_owners(tx, org_id))), entries=entries)
 
 
 def list_agents(tx: Tx, org_id: int, query: PageQuery) -> Page[AgentView]:
@@ -60,12 +62,14 @@ def list_agents(tx: Tx, org_id: int, query: PageQuery) -> Page[AgentView]:
     )
     agents = [Agent(*row) for row in rows]
     places = [agent.first_action_id or 0 for agent in agents]
-    return page_of([_view(tx, agent) for agent in agents], places, query.limit)
+    owners = agent_owners(tx, org_id)
+    return page_of([_view(tx, agent, owners) for agent in agents], places, query.limit)
 
 
-def _view(tx: Tx, agent: Agent) -> AgentView:
+def _view(tx: Tx, agent: Agent, owners: dict[str, str]) -> AgentView:
     return AgentView(
         agent_id=agent.id,
+        owner=owners.get(agent.id),
         state="active" if agent.collapsed_at is None else "collapsed",
         bii=agent.score.bii(tx.now),
         open_holds=agent.open_holds,

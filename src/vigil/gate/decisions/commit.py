@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from vigil.db.tx import Tx
 from vigil.errors import Conflict, TooManyRequests
 from vigil.gate.agents.collapse import collapse, collapsed_digest
+from vigil.gate.decisions.assessed import Assessed
 from vigil.gate.decisions.case import Case
-from vigil.gate.decisions.counting import additions, settle
 from vigil.gate.decisions.holding import Holding
 from vigil.gate.decisions.org_policies import org_policies
-from vigil.gate.decisions.submission import Assessed, Decision, Outdated, Submission
-from vigil.gate.policy import Ruling, Verdict, combine
+from vigil.gate.decisions.submission import Decision, Outdated, Submission
+from vigil.gate.policy import Ruling, Verdict
 from vigil.gate.records.agent import Agent
 from vigil.gate.records.counters import CounterRows, save_counters
 from vigil.gate.records.shadow_notes import shadow_note
@@ -78,8 +78,8 @@ class _Batch:
             assessed and assessed.bii in (None, bii) and assessed.policies.judges_like(policies)
         ):
             return Outdated(self._policies, bii)
-        opinions = settle(self._counters, assessed, self._work.now)
-        case = Case(self._work, submission, agent, combine(submission.tool, opinions))
+        ruling, opinions = assessed.rule(self._counters, self._work.now)
+        case = Case(self._work, submission, agent, ruling)
         if policies.shadow:
             case.shadow_note = shadow_note(
                 policies.shadow,
@@ -131,7 +131,7 @@ class _Batch:
     def _count(self, submission: Submission, assessed: Assessed, decision: Decision) -> bool:
         """Counts a call that may now run. True if a counter grew."""
         asked = decision.gate_status == "ask"
-        amounts = additions(assessed, asked=asked) if decision.allowed or asked else []
+        amounts = assessed.additions(asked=asked) if decision.allowed or asked else []
         for tally, amount in amounts:
             submission.new_counter_rows += not self._counters.has_row(tally)
             self._counters.add(tally, amount, self._work.now)

@@ -2,19 +2,19 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Protocol, TypeVar
 
 import msgspec
 
 from vigil.db.database import Database
 from vigil.errors import Unavailable
+from vigil.gate.decisions.assessed import Assessed
 from vigil.gate.decisions.commit import decide
-from vigil.gate.decisions.counting import ROW_BYTES, name_rows
 from vigil.gate.decisions.known_agents import KnownAgents
 from vigil.gate.decisions.known_policies import KnownPolicies
 from vigil.gate.decisions.new_action import Request, read_action
-from vigil.gate.decisions.submission import Assessed, Decision, Outdated, Submission
+from vigil.gate.decisions.submission import Decision, Outdated, Submission
 from vigil.gate.policy import CallText, Evaluator, Objection, Policy, canonical_tool
 from vigil.gate.records.arguments import seal_arguments
 from vigil.gate.records.conversations import conversation_hash
@@ -29,6 +29,8 @@ from vigil.times import Clock
 T = TypeVar("T")
 
 _MOST_JUDGEMENTS = 40
+_COUNTER_ROW_BYTES = 256  # A new row takes about this much disk, with its indexes.
+_QUICK_TO_SEAL = 4096  # Timing the work on so few bytes would cost half as much as doing it.
 
 
 class Caller(Protocol):
@@ -63,7 +65,10 @@ class Gate:
         """`body` is the JSON of a `NewAction`."""
         began, key, share = time.monotonic(), caller.key, caller.processor
         request = await self.read(caller, read_action, body, key.agent_id)
-        submission = await share.run(self._submission, key, request, idempotency_key)
+        if len(body) <= _QUICK_TO_SEAL:
+            submission = self._submission(key, request, idempotency_key)
+        else:
+            submission = await share.run(self._submission, key, request, idempotency_key)
         for _ in range(_MOST_JUDGEMENTS):
             answer = await self._decide(submission, request.call, caller)
             if isinstance(answer, Outdated):
@@ -119,39 +124,31 @@ class Gate:
     async def _decide(
         self, submission: Submission, call: CallText, caller: Caller
     ) -> Decision | Outdated:
-        org_id, sealer = submission.key.org_id, self._db.store.sealer
-        agent = self._agents.get(org_id, call.agent_id)
+        org_id, share = submission.key.org_id, caller.processor
+        agent, known = self._agents.get(org_id, call.agent_id), self._policies[org_id]
+        policies = known.in_force.of(call.agent_id)
         submission.assessed, quoted, rows = None, 0, 0
         if agent.refusals:
             submission.retry_after = agent.refusals.spend(1)
-        elif assessed := await self._assess(org_id, call, agent.bii, caller.processor):
-            submission.assessed = assessed
-            if objections := _quoting_objections(assessed):
-                quoted = await caller.processor.run(self._cover, submission, assessed, objections)
+        elif (compiled := known.compiled(policies)) is not None:
+            call.now, call.owner = self._clock.now(), policies.owner
+            found = await self._evaluator.assess_text(compiled, call, agent.bii, share)
+            bii = agent.bii if any(policy.reads_bii for policy in compiled) else None
+            assessed = submission.assessed = Assessed(policies, bii, submission.tool, found)
+            if rows := assessed.prepare(self._db.store.sealer, org_id):
+                caller.reserve_stored(rows * _COUNTER_ROW_BYTES)
+            if objections := _quoting(assessed.possible_objections()):
+                quoted = await share.run(self._cover, submission, assessed, objections)
                 caller.count_stored(quoted)
-            if rows := name_rows(sealer, org_id, assessed):
-                caller.reserve_stored(rows * ROW_BYTES)
-        size = len(call.arguments) + quoted + rows * ROW_BYTES
+        size = len(call.arguments) + quoted + rows * _COUNTER_ROW_BYTES
         answer: Decision | Outdated = await self._db.write_grouped(
             decide, org_id, submission, size=size
         )
         if rows:
-            caller.refund_stored((rows - submission.new_counter_rows) * ROW_BYTES)
+            caller.refund_stored((rows - submission.new_counter_rows) * _COUNTER_ROW_BYTES)
         collapsed = isinstance(answer, Decision) and answer.gate_status == "collapse"
         self._agents.note(org_id, call.agent_id, answer.bii, collapsed)
         return answer
-
-    async def _assess(
-        self, org_id: int, call: CallText, bii: float, share: ProcessorShare
-    ) -> Assessed | None:
-        known = self._policies[org_id]
-        policies = known.in_force.of(call.agent_id)
-        if (compiled := known.compiled(policies)) is None:
-            return None  # The commit first says whether they are still in force.
-        call.now, call.owner = self._clock.now(), policies.owner
-        assessments = await self._evaluator.assess_text(compiled, call, bii, share)
-        reads_bii = any(policy.reads_bii for policy in compiled)
-        return Assessed(policies, bii if reads_bii else None, assessments)
 
     def _cover(self, submission: Submission, assessed: Assessed, found: list[Objection]) -> int:
         """Fills in `coverages`, and returns how many bytes the objections would take."""
@@ -167,13 +164,6 @@ class Gate:
             await known.compile(self._db, self._evaluator, org_id, policy)
 
 
-def _quoting_objections(assessed: Assessed) -> list[Objection]:
+def _quoting(objections: Sequence[Objection]) -> list[Objection]:
     """Those that could ask or hold the call, and that have a text which comes from it."""
-    return [
-        one
-        for policy, assessment in zip(
-            assessed.policies.enforcing, assessed.assessments, strict=True
-        )
-        for one in assessment.possible_objections(policy.name)
-        if (one.part or one.grant) and one.status in ("ask", "hold")
-    ]
+    return [one for one in objections if (one.part or one.grant) and one.status in ("ask", "hold")]

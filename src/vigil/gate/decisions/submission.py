@@ -1,27 +1,15 @@
 """What a request hands to the commit, and what the commit answers."""
 
-from collections.abc import Sequence
-
 from msgspec import Struct
 
-from vigil.gate.decisions.org_policies import AgentPolicies, OrgPolicies
-from vigil.gate.policy import Assessment, Objection, Status
+from vigil.gate.decisions.assessed import Assessed
+from vigil.gate.decisions.org_policies import OrgPolicies
+from vigil.gate.policy import Status
 from vigil.gate.records.arguments import Arguments
-from vigil.gate.records.counters import Tally
 from vigil.gate.records.hold import Review
 from vigil.gate.records.objections import Conversation
 from vigil.orgs.idempotency import Ticket
 from vigil.orgs.keys import Key
-
-
-class Assessed(Struct):
-    """What the policies made of a call before the lock, and what they took for granted."""
-
-    policies: AgentPolicies
-    bii: float | None  # This is the score that the rules saw, if any of them reads it.
-    assessments: Sequence[Assessment]  # There is one for each of `policies.enforcing`.
-    tallies: dict[tuple[str, str], Tally] = {}  # They are found by policy and counter.
-    coverages: dict[Objection, bytes] = {}  # Each finds the grant that satisfies its objection.
 
 
 class Submission(Struct):
