@@ -10,6 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from vigil.errors import Invalid, NotJson
+from vigil.fields import PATTERNS_IN_WORDS
 
 MAX_NESTING = 64
 
@@ -63,7 +64,10 @@ def shape(value: Any, kind: type[T], *, from_text: bool = False) -> T:
     try:
         return msgspec.convert(value, kind, strict=not from_text)
     except msgspec.ValidationError as error:
-        raise Invalid(str(error)[:500].replace("`$.", "`").replace("`$[", "`[")) from None
+        message = str(error)[:500].replace("`$.", "`").replace("`$[", "`[")
+        for pattern, words in PATTERNS_IN_WORDS.items():
+            message = message.replace(f"matching regex {pattern!r}", words)
+        raise Invalid(message) from None
 
 
 def _most_values(text: bytes) -> int:

@@ -96,7 +96,7 @@ def test_a_push_says_which_counters_start_at_zero(vigil):
 def test_a_bad_name_is_refused(vigil, name):
     for method in ("PUT", "GET", "DELETE"):
         reply = vigil.request(method, f"/policy?name={name}", "default: pass")
-        assert reply.status == 422 and "name" in reply.message
+        assert reply.status == 422 and "name" in reply.message and "regex" not in reply.message
     assert names(vigil) == []
 
 

@@ -19,7 +19,7 @@ headers = {{ Authorization = "Bearer {admin}" }}
 # These expect a deleted thing to be gone; VIGIL keeps it readable.
 use_after_free.enabled = false
 # A schema cannot say all that is refused, such as a name that is taken or a rule that is not CEL.
-positive_data_acceptance.expected-statuses = ["2xx", "403", "404", "409", "422"]
+positive_data_acceptance.expected-statuses = ["2xx", "403", "404", "409", "412", "422"]
 
 [[operations]]
 include-name = "POST /actions"
@@ -31,6 +31,11 @@ include-name = "POST /hooks/claude-code"
 headers = {{ Authorization = "Bearer {agent}" }}
 checks.negative_data_rejection.enabled = false
 parameters = {{ "query.wait" = 0 }}
+
+# A precondition is checked before the body is looked at.
+[[operations]]
+include-name = "PUT /policy"
+checks.negative_data_rejection.expected-statuses = ["4xx"]
 
 # Grants are kept in another org, since each new policy would end them.
 [[operations]]
@@ -44,6 +49,7 @@ def make_objects(vigil, agent, receiver):
     webhook = vigil.webhook(receiver.url)
     held = vigil.agent("held").post("/actions", {"tool": "pay", "args": {"amount": 1.5}})
     agent.post("/actions", {"tool": "read", "args": {}})
+    vigil.put("/policy", "default: hold")
     own_keys = [key.get("/keys/self")["id"] for key in (vigil, agent)]
     return {
         "real": {

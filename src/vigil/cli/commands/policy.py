@@ -99,7 +99,9 @@ def check(file: BinaryIO, as_json: bool) -> None:
 @if_match_option
 @json_option
 def push(file: BinaryIO, name: str | None, if_match: str | None, as_json: bool) -> None:
-    """Put a policy in force, and say which of its counters start at zero.
+    """Put a policy in force.
+
+    It says which of the policy's counters start at zero.
 
     \b
     Examples:
