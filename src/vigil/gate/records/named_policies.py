@@ -85,7 +85,7 @@ def push_policy(
     head = lock_as(tx, key)
     previous = check_push(tx, key, name, precondition)
     mode, agents = policy.fields.mode, policy.fields.agents or [ANY_AGENT]
-    if beyond := _beyond(key, agents):
+    if beyond := reach_beyond(key, agents):
         raise Forbidden(f"agents: {beyond}; name only those under `agents` in the policy")
     earlier = previous.counters if previous else {}
     counters = _kept_counters(head, policy, earlier)
@@ -166,6 +166,19 @@ def list_versions(tx: Tx, key: Key, name: str, query: PageQuery) -> Page[PolicyV
     return _page(tx, key, f"{named} AND ledger_seq < ? ORDER BY ledger_seq", names, query)
 
 
+def reach_beyond(key: Key, globs: Sequence[str]) -> str | None:
+    """Says how the globs reach past the key's agents, if they do.
+
+    A glob is read as an agent's id. Only a `*` of the key's can match its `*`, and then that also
+    matches whatever the `*` stands for.
+    """
+    for glob in globs:
+        if key.agents and not covers(key.agents, glob):
+            covered = "every agent" if glob == ANY_AGENT else repr(glob)
+            return f"it covers {covered}, and {key.name!r} is bound to {', '.join(key.agents)}"
+    return None
+
+
 def _shown_digest(in_force: dict[str, PolicyInForce], name: str) -> str | None:
     """An org with no policy at all is shown the built-in one, under the default name."""
     if not in_force and name == DEFAULT_NAME:
@@ -179,21 +192,8 @@ def _not_in_force(name: str) -> NotFound:
 
 def _require_own(key: Key, name: str, in_force: PolicyInForce | None) -> None:
     key.require_policy(name)
-    if in_force and (beyond := _beyond(key, in_force.agents)):
+    if in_force and (beyond := reach_beyond(key, in_force.agents)):
         raise Forbidden(f"the policy in force is wider than the key: {beyond}; ask an admin")
-
-
-def _beyond(key: Key, globs: Sequence[str]) -> str | None:
-    """Says how the globs reach past the key's agents, if they do.
-
-    A glob is read as an agent's id. Only a `*` of the key's can match its `*`, and then that also
-    matches whatever the `*` stands for.
-    """
-    for glob in globs:
-        if key.agents and not covers(key.agents, glob):
-            covered = "every agent" if glob == ANY_AGENT else repr(glob)
-            return f"it covers {covered}, and {key.name!r} is bound to {', '.join(key.agents)}"
-    return None
 
 
 def _kept_counters(
