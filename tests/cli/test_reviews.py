@@ -70,3 +70,30 @@ def test_a_collapsed_agent_is_refused_until_it_is_restored(cli, vigil):
     cli("agents", "ask", "read")
     statuses = [row["gate_status"] for row in cli.json("agents", "actions", "team/bot")]
     assert statuses == ["pass", "collapse", "collapse", "pass"]
+
+
+def test_show_gives_each_objections_policy_and_counters(cli, vigil):
+    budget = {"id": "budget", "when": "counters.paid + args.amount > 5", "then": "hold"}
+    policy = {"default": "pass", "counters": {"paid": {"add": "args.amount"}}, "rules": [budget]}
+    vigil.put("/policy?name=finance", policy)
+    cli("agents", "ask", "pay", "--args", '{"amount": 4.25}')
+    shown = " ".join(cli("reviews", "show", hold(cli, '{"amount": 1}')).stdout.split())
+
+    assert '"policy": "finance"' in shown and '"name": "paid", "value": 4.25' in shown
+
+
+def test_lists_take_the_filters_of_the_api(cli, vigil):
+    vigil.put("/policy", {"rules": [{"id": "no", "when": 'tool == "wipe"', "then": "deny"}]})
+    paid = hold(cli)
+    chat = ["--context", '{"conversation_id": "chat"}']
+    mailed, wiped = (
+        cli.json("agents", "ask", tool, *chat, code=1)["action_id"] for tool in ("mail", "wipe")
+    )
+
+    def listed(*words):
+        return [row["action_id"] for row in cli.json(*words)]
+
+    assert listed("agents", "actions", "--tool", "pay") == [paid]
+    assert listed("agents", "actions", "--rule", "no") == [wiped]
+    assert listed("agents", "actions", "team/bot", "--gate-status", "hold") == [mailed, paid]
+    assert listed("reviews", "list", "--conversation-id", "chat") == [mailed]

@@ -1,6 +1,6 @@
 import asyncio
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import msgspec
 from aiohttp import web
@@ -8,6 +8,7 @@ from msgspec.structs import replace as changed
 
 from vigil.errors import NotFound
 from vigil.gate.policy import Status
+from vigil.gate.policy.document import Counter
 from vigil.gate.records.actions import ActionQuery, ActionView
 from vigil.gate.reviews.grants import GrantQuery
 from vigil.gate.reviews.outcomes import NewReview
@@ -32,8 +33,15 @@ class _Rule(msgspec.Struct):
     reason: str = ""
 
 
-class _Rules(msgspec.Struct):
+class _Document(msgspec.Struct):
     rules: list[_Rule]
+    counters: dict[str, Counter] = {}
+
+
+class _Policy(NamedTuple):
+    name: str
+    rules: dict[str | None, _Rule]
+    counters: dict[str, Counter]
 
 
 @page(HOME)
@@ -54,16 +62,16 @@ async def actions_page(visit: Visit) -> Reply:
 async def action_page(visit: Visit) -> Reply:
     action = await get_action(visit, visit.id)
     earlier = ActionQuery(agent_id=action.agent_id, cursor=str(action.action_id), limit=_PRECEDING)
-    policy = await get_policy(visit, PolicyQuery(action.policy_digest))
-    rules = {rule.id: rule for rule in msgspec.json.decode(policy.policy, type=_Rules).rules}
+    digests = {action.policy_digest, *(one.policy_digest for one in action.objections or ())}
+    policies = {digest: await _policy(visit, digest) for digest in digests if digest}
     given = GrantQuery(action_id=action.action_id, limit=1000)
     return Html(
         "action.html",
         **await _state(visit, action),
         args=await asyncio.to_thread(lay_out, action.args),
         context=await asyncio.to_thread(lay_out, action.context),
-        rules=rules,
-        rule=rules.get(action.rule or ""),
+        policies=policies,
+        rule=policies[action.policy_digest].rules.get(action.rule),
         given=(await list_grants(visit, given)).items if action.review == "released" else [],
         agent=await get_agent(visit, action.agent_id),
         preceding=await _listed(visit, earlier),
@@ -95,6 +103,12 @@ async def review(visit: Visit) -> Reply:
     new = shape({"outcome": outcome, "note": visit.text("note"), "grant": grant}, NewReview)
     await review_action(visit, visit.id, new)
     return Redirect(f"/console/actions/{visit.id}")
+
+
+async def _policy(visit: Visit, digest: str) -> _Policy:
+    stored = await get_policy(visit, PolicyQuery(digest))
+    document = msgspec.json.decode(stored.policy, type=_Document)
+    return _Policy(stored.name, {rule.id: rule for rule in document.rules}, document.counters)
 
 
 async def _state(visit: Visit, action: ActionView) -> dict[str, Any]:
