@@ -18,7 +18,7 @@ from vigil.errors import Refusal
 
 _SECTIONS = {
     "Run a server": ("demo", "serve", "admin", "keys"),
-    "Gate agents": ("policy", "reviews", "grants", "agents", "hook", "mcp", "ledger"),
+    "Gate agents": ("policy", "shadow", "reviews", "grants", "agents", "hook", "mcp", "ledger"),
     "Send and receive webhooks": ("webhooks", "deliveries", "events", "listen", "sign", "verify"),
 }
 _WRITE_DRAFTS = ("admin", "ledger")

@@ -8,6 +8,9 @@ from typing import Any
 
 from vigil.db.tx import Tx
 from vigil.events.names import EVENT_NAMES
+from vigil.gate.records.unit_of_work import Decided
+from vigil.server.rule_counts import RuleCounts
+from vigil.times import Clock
 from vigil.webhooks.outbox.changes import Claim
 from vigil.webhooks.outbox.event_log import count_events
 from vigil.webhooks.subscriptions.webhook import Webhook
@@ -66,11 +69,18 @@ class _Attempts:
 
 
 class Meters:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self.verdicts: defaultdict[int, RuleCounts] = defaultdict(RuleCounts)  # by org
         self.attempts: defaultdict[int, _Attempts] = defaultdict(_Attempts)  # by webhook
         self.decisions: defaultdict[int, Durations] = defaultdict(
             lambda: Durations(_DECISION_BOUNDS)
         )  # by org
+
+    def count(self, decided: Decided) -> None:
+        counts, now = self.verdicts[decided.org_id], self._clock.now()
+        for status, rule in decided.actions:
+            counts.add(status, rule, now)
 
     def observe(self, webhook: Webhook, _claim: Claim, attempt: Attempt) -> None:
         meter = self.attempts[webhook.id]
@@ -82,7 +92,7 @@ def exposition(tx: Tx, meters: Meters, org_id: int, org: str) -> str:
     """Runs off the event loop, so it only reads the meters.
 
     VIGIL's own lines are written here, since the client library takes 100 ms over those of 1,000
-    webhooks. No label needs escaping: each is an org's slug, a number or a fixed word.
+    webhooks. No label needs escaping: each is an org's slug, a rule's id, a number or a fixed word.
     """
     # Loaded by the first scrape, so that a server which nobody scrapes saves the memory.
     from prometheus_client import ProcessCollector, generate_latest
@@ -112,6 +122,12 @@ def overload_exposition(
     )
 
 
+def shadow_exposition(calls: Counter[tuple[int, str]], org_id: int, org: str) -> str:
+    text = "Calls that this node judged or skipped for a shadow policy."
+    samples = [(f'org="{org}",result="{one}"', calls[org_id, one]) for one in ("judged", "skipped")]
+    return _family("vigil_shadow_calls_total", "counter", text, samples)
+
+
 def _family(name: str, kind: str, text: str, samples: Iterable[tuple[str, Any]]) -> str:
     """A sample is its labels and its value, which for a histogram is `Durations`."""
     if kind == "histogram":
@@ -129,6 +145,16 @@ def _org_families(tx: Tx, meters: Meters, org_id: int, own: str) -> Iterator[str
     count = "SELECT count(*) FROM holds WHERE review IN ('pending', 'escalated') AND org_id = ?"
     holds = tx.value(count, org_id)
     yield _family("vigil_open_holds", "gauge", "Holds that wait for a review.", [(own, holds)])
+    verdicts = dict((meters.verdicts.get(org_id) or RuleCounts()).counts)
+    yield _family(
+        "vigil_decisions_total",
+        "counter",
+        "Actions that this node recorded, by verdict and by the rule that decided.",
+        (
+            (f'{own},gate_status="{status}",rule="{rule}"', count)
+            for (status, rule), count in verdicts.items()
+        ),
+    )
     yield _family(
         "vigil_decision_duration_seconds",
         "histogram",

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
 
+import msgspec
 from aiohttp import web
 from aiohttp.abc import AbstractResolver
 
@@ -13,7 +14,10 @@ from vigil.db.database import Database
 from vigil.db.sqlite import Sqlite
 from vigil.db.store import choose_engine, open_store
 from vigil.gate.decisions.gate import Gate
+from vigil.gate.records.unit_of_work import Decided
 from vigil.gate.reviews.failover import void_releases_after_failovers
+from vigil.gate.shadow.judge import Access
+from vigil.gate.shadow.runner import ShadowRunner
 from vigil.orgs.orgs import create_first_org
 from vigil.server import jobs
 from vigil.server.api import add_api
@@ -22,6 +26,7 @@ from vigil.server.discovery import declared_in
 from vigil.server.door.admission import Door
 from vigil.server.door.connections import Connection, listen
 from vigil.server.logs import AttemptLog
+from vigil.server.metrics import Meters
 from vigil.server.services import Services
 from vigil.server.settings import Settings
 from vigil.times import SECOND, Clock
@@ -73,12 +78,19 @@ async def running_server(
         void_releases_after_failovers(db)
         gate = Gate(db, clock)
         stack.push_async_callback(gate.close)
+        keyring = msgspec.json.encode(store.sealer.keyring)
+        shadow = ShadowRunner(db, Access(settings.data_dir, settings.database_url, keyring), clock)
+        stack.push_async_callback(shadow.close)
         dispatcher = store.node.lanes = Dispatcher(db, sender, settings.retry_schedule)
         stack.push_async_callback(dispatcher.drain)
         door = Door(settings.key_storage, clock)
-        services = Services(settings, public_url, clock, door, db, gate, sender, dispatcher)
+        meters = Meters(clock)
+        db.listen(Decided, meters.count)
+        services = Services(
+            settings, public_url, clock, door, db, gate, shadow, sender, dispatcher, meters
+        )
         attempt_log = AttemptLog(len(settings.retry_schedule) + 1)
-        dispatcher.observers += [services.meters.observe, attempt_log.observe]
+        dispatcher.observers += [meters.observe, attempt_log.observe]
         runner = _runner(services)
         with store.direct(write=True) as tx:
             first_key = create_first_org(tx, settings.org, settings.admin_key)

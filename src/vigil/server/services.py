@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from vigil.db.database import Database
 from vigil.gate.decisions.gate import Gate
+from vigil.gate.shadow.runner import ShadowRunner
 from vigil.repeats import RepeatLog
 from vigil.server.door.admission import Door
 from vigil.server.metrics import Meters
@@ -21,8 +22,9 @@ class Services:
     door: Door
     db: Database
     gate: Gate
+    shadow: ShadowRunner
     sender: Sender
     dispatcher: Dispatcher
-    meters: Meters = field(default_factory=Meters)
+    meters: Meters
     outage_log: RepeatLog = field(default_factory=lambda: RepeatLog("vigil.server"))
     running: bool = False

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import Literal
 
@@ -21,8 +22,8 @@ _ADD_VERDICTS = insert_into(
     "shadow_verdicts", "org_id bigint, policy text, last_action_id bigint, verdicts bytea"
 )
 _READ_VERDICTS = Bulk(
-    "id bigint, name text",
-    "SELECT id, name, (SELECT verdicts FROM shadow_verdicts WHERE org_id = ? AND policy = name "
+    "id bigint",
+    "SELECT id, (SELECT verdicts FROM shadow_verdicts WHERE org_id = ? AND policy = ? "
     "AND last_action_id >= id ORDER BY last_action_id LIMIT 1) FROM batch",
 )
 _READ_NOTES = Bulk(
@@ -109,20 +110,21 @@ def shadow_verdicts(
     tx: Tx, org_id: int, action_ids: list[int]
 ) -> tuple[dict[int, list[ShadowVerdict]], dict[int, list[str]]]:
     """For each action, the verdicts that have arrived, and the policies that have yet to judge."""
-    notes = tx.bulk(_READ_NOTES, [(action_id,) for action_id in action_ids], org_id)
-    asked = [(action_id, name) for action_id, note in notes for name in decode_note(note).policies]
+    covered = defaultdict(list)
+    for action_id, note in tx.bulk(_READ_NOTES, [(one,) for one in action_ids], org_id):
+        for name in decode_note(note).policies:
+            covered[name].append((action_id,))
     arrived: defaultdict[int, list[ShadowVerdict]] = defaultdict(list)
     pending: defaultdict[int, list[str]] = defaultdict(list)
-    progress = _progress(tx, org_id) if asked else {}
-    decoded: dict[bytes | None, Verdicts] = {None: {}}
-    for action_id, name, row in sorted(tx.bulk(_READ_VERDICTS, asked, org_id)):
-        if action_id > progress.get(name, action_id):
-            pending[action_id].append(name)
-            continue
-        if row not in decoded:
-            decoded[row] = _decode_verdicts(row)
-        status, rule = decoded[row].get(action_id, ("skipped", None))
-        arrived[action_id].append(ShadowVerdict(name, status, rule))
+    progress = _progress(tx, org_id) if covered else {}
+    decode = lru_cache(maxsize=1)(_decode_verdicts)  # Neighbours are usually in the same row.
+    for name, ids in sorted(covered.items()):
+        for action_id, row in tx.bulk(_READ_VERDICTS, ids, org_id, name):
+            if action_id > progress.get(name, action_id):
+                pending[action_id].append(name)
+            else:
+                status, rule = decode(row or b"{}").get(action_id, ("skipped", None))
+                arrived[action_id].append(ShadowVerdict(name, status, rule))
     return arrived, pending
 
 

@@ -1,4 +1,4 @@
-from vigil.server.metrics import CONTENT_TYPE, exposition, overload_exposition
+from vigil.server.metrics import CONTENT_TYPE, exposition, overload_exposition, shadow_exposition
 from vigil.server.routing import Context, Text, route
 
 
@@ -8,4 +8,5 @@ async def metrics(ctx: Context) -> Text:
     services, org = ctx.services, (ctx.key.org_id, ctx.key.org)
     text = await services.db.read(exposition, services.meters, *org)
     text += overload_exposition(services.door.throttled, services.db.nearly_full, *org)
+    text += shadow_exposition(services.shadow.calls, *org)
     return Text(text, CONTENT_TYPE)

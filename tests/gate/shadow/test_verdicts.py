@@ -1,0 +1,120 @@
+import time
+
+import pytest
+
+from tests.support.metrics import scrape
+from tests.support.shadow import call, enforce, paused, push, report, rule, said, verdicts
+
+REFUNDED = {"refunded": {"when": 'tool == "refund"', "add": "args.amount", "per": "agent"}}
+BUDGET = rule("budget", 'tool == "refund" && counters.refunded + args.amount > 500', "deny")
+
+
+def test_a_shadow_policy_changes_no_answer_event_or_score(vigil):
+    digest, agent = enforce(vigil), vigil.agent()
+    push(vigil, rule("rogue", "true", "collapse"))
+    events = vigil.items("/events")
+    answer = agent.post("/actions", {"tool": "pay", "args": {}})
+
+    expected = [{"policy": "candidate", "gate_status": "collapse", "rule": "rogue"}]
+    assert verdicts(vigil, answer["action_id"]) == expected
+    assert (answer["allowed"], answer["policy_digest"]) == (True, digest)
+    assert vigil.items("/events") == events
+    assert [(one["state"], one["bii"]) for one in vigil.items("/agents")] == [("active", 1)]
+    assert scrape(vigil)("vigil_shadow_calls_total", result="judged") == 1
+    assert agent.get(f"/actions/{answer['action_id']}")["shadow"] is None
+
+
+def test_each_policy_judges_only_its_agents_from_its_push_to_its_removal(vigil):
+    enforce(vigil)
+    support, billing = vigil.agent("support-1"), vigil.agent("billing")
+    before = call(support)
+    push(vigil, name="all", default="abstain")
+    push(vigil, name="team", default="hold", agents=["support-*"])
+    with paused():
+        covered, partly = call(support), call(billing)
+        waiting = vigil.get(f"/actions/{covered}")
+        vigil.delete("/policy?name=team")
+        after = call(support)
+
+    assert (waiting["shadow"], waiting["shadow_pending"]) == ([], ["all", "team"])
+    assert [said(vigil, one) for one in (before, covered, partly, after)] == [
+        [],
+        ["abstain", "hold"],
+        ["abstain"],
+        ["abstain"],
+    ]
+
+
+def test_a_late_call_is_judged_by_the_version_the_time_and_the_score_that_it_met(vigil):
+    enforce(vigil, rule("noted", "true", "alert"))
+    agent, soon = vigil.agent(), time.strftime("%FT%TZ", time.gmtime(time.time() + 1800))
+    when = f'now < timestamp("{soon}") && bii == 1.0 && tool + "!" == "mcp__a__b.c!"'
+    push(vigil, rule("as-it-was", when, "deny"))
+    with paused():
+        first = call(agent, "mcp__a__b.c")
+        push(vigil, default="hold")
+        second = call(agent)
+        vigil.advance("1h")
+
+    assert said(vigil, first, second) == ["deny", "hold"]
+
+
+def test_counters_count_what_really_ran_and_are_the_policys_own(vigil):
+    held, denied = (
+        rule("odd", "args.amount == 201", "hold"),
+        rule("no", "args.amount == 202", "deny"),
+    )
+    own = rule("own", "counters.refunded > 401", "collapse")
+    enforce(vigil, held, denied, own, counters=REFUNDED)
+    push(vigil, BUDGET, counters=REFUNDED)
+    agent = vigil.agent()
+    ran, refused, waiting, fits = (call(agent, amount=one) for one in (200, 202, 201, 0))
+    room = call(agent, "refund", amount=0.0)
+    assert said(vigil, ran, refused, waiting, fits, room) == ["pass"] * 5
+
+    vigil.post(f"/actions/{waiting}/review", {"outcome": "released"})
+    assert call(agent, amount=201) == waiting
+    too_much = call(agent, amount=99.01)
+    assert said(vigil, too_much) == ["deny"]
+    assert vigil.get(f"/actions/{too_much}")["gate_status"] == "pass"
+
+
+def test_a_call_under_a_grant_counts(vigil):
+    enforce(vigil, rule("any", "true", "hold") | {"grant": '"refunds"'})
+    push(vigil, BUDGET, counters=REFUNDED)
+    agent = vigil.agent()
+    vigil.post(f"/actions/{call(agent, amount=1)}/review", {"outcome": "released", "grant": "1h"})
+
+    assert said(vigil, *(call(agent, amount=one) for one in (300, 200, 2))) == [
+        "pass",
+        "pass",
+        "deny",
+    ]
+
+
+def test_a_switch_to_enforce_keeps_the_counts_and_nothing_later_touches_them(vigil):
+    enforce(vigil)
+    push(vigil, BUDGET, counters=REFUNDED)
+    agent = vigil.agent()
+    assert said(vigil, call(agent, amount=400)) == ["pass"]
+    with paused():
+        unjudged = call(agent, amount=50)
+        enforce(vigil, BUDGET, name="candidate", counters=REFUNDED)
+
+    assert said(vigil, unjudged) == ["skipped"]
+    answers = [agent.post("/actions", {"tool": "refund", "args": {"amount": n}}) for n in (100, 1)]
+    assert [answer["gate_status"] for answer in answers] == ["pass", "deny"]
+    assert (report(vigil)["judged"], report(vigil)["skipped"]) == (1, 1)
+
+
+@pytest.mark.postgres_only
+def test_nodes_share_the_counters_and_judge_each_call_once(start_vigil):
+    nodes = [start_vigil() for _ in range(3)]
+    enforce(nodes[0])
+    push(nodes[0], BUDGET, counters=REFUNDED)
+    agents = [node.agent() for node in nodes]
+    with paused():
+        ids = [call(agents[number % 3], amount=25) for number in range(30)]
+
+    assert said(nodes[1], *ids) == ["pass"] * 20 + ["deny"] * 10
+    assert report(nodes[2])["judged"] == 30
