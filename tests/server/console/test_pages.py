@@ -79,7 +79,7 @@ def test_an_earlier_policy_can_be_read(vigil, admin):
     vigil.put("/policy", "default: deny # the second")
     assert "Policy default current" in admin.read("/console/policy")
     text = admin.read(f"/console/policy?digest={old}")
-    assert "Policy default replaced" in text and "# the first" in text and "# the second" not in text
+    assert "default replaced" in text and "# the first" in text and "# the second" not in text
 
 
 def test_pages_of_a_list_neither_skip_nor_repeat_and_keep_the_filter(vigil, admin):

@@ -162,8 +162,8 @@ def list_policies(tx: Tx, key: Key, query: PageQuery) -> Page[PolicyVersion]:
 
 
 def list_versions(tx: Tx, key: Key, name: str, query: PageQuery) -> Page[PolicyVersion]:
-    named, names = _readable(key, name)
-    return _page(tx, key, f"{named} AND ledger_seq < ? ORDER BY ledger_seq", names, query)
+    key.require_policy(name)
+    return _page(tx, key, "AND name = ? AND ledger_seq < ? ORDER BY ledger_seq", [name], query)
 
 
 def reach_beyond(key: Key, globs: Sequence[str]) -> str | None:
@@ -216,7 +216,8 @@ def _readable(key: Key, name: str | None) -> tuple[str, Sequence[str]]:
     if name:
         key.require_policy(name)
     names = [name] if name else key.policies or ()
-    return f"AND name IN ({', '.join('?' * len(names))})" if names else "", names
+    # The `|| ''` keeps the planner off the index of names, which has every version of each.
+    return f"AND name || '' IN ({', '.join('?' * len(names))})" if names else "", names
 
 
 def _page(

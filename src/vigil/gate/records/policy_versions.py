@@ -52,7 +52,7 @@ _SELECT = "SELECT name, digest, mode, agents, counters, ledger_seq FROM policies
 def policies_in_force(tx: Tx, org_id: int) -> dict[str, PolicyInForce]:
     """The org's policies, in the order of their names. Under the lock, use `head.cached`."""
     rows = tx.all(f"{_SELECT} AND ended_at IS NULL", org_id)
-    policies = sorted(map(_in_force, rows), key=attrgetter("name", "ledger_seq"))
+    policies = sorted(map(_in_force, rows), key=attrgetter("name"))
     return {policy.name: policy for policy in policies}
 
 
@@ -90,8 +90,9 @@ def remove_policy(head: Head, by: str, name: str) -> None:
 
 def _end_version(head: Head, by: str, name: str, successor: NewVersion | None) -> int:
     """Ends the version in force, if any, and returns the number of the change's ledger entry."""
+    # The `|| ''` keeps the planner on the index of versions in force.
     previous = head.tx.value(
-        "UPDATE policies SET ended_at = ? WHERE org_id = ? AND ended_at IS NULL AND name = ? "
+        "UPDATE policies SET ended_at = ? WHERE org_id = ? AND ended_at IS NULL AND name || '' = ? "
         "RETURNING digest",
         *(head.tx.now, head.org_id, name),
     )
