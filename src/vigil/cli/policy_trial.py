@@ -8,10 +8,11 @@ import click
 
 from vigil.cli.output import json_option, print_json, print_table, say
 from vigil.client.api import Api
-from vigil.errors import Invalid
+from vigil.errors import Forbidden, Invalid
 
 if TYPE_CHECKING:
     from vigil.gate.policy import Policy
+    from vigil.gate.policy.trial.replay import Trial
 
 _TOP = 15
 _EXAMPLE_WIDTH = 70
@@ -26,6 +27,11 @@ policy_file = click.argument("file", type=click.File("rb"))
     type=click.Path(exists=True, allow_dash=True),
     help="Replay this file of calls, or Claude Code's transcripts (a file or a folder), offline.",
 )
+@click.option(
+    "--name",
+    default="default",
+    help="The name that you would push it under. The org's other policies judge beside it.",
+)
 @click.option("--agent", help="Replay only this agent's recorded actions.")
 @click.option(
     "--limit",
@@ -35,7 +41,9 @@ policy_file = click.argument("file", type=click.File("rb"))
     help="How many of the newest recorded actions to replay.",
 )
 @json_option
-def test(file: BinaryIO, calls: str | None, agent: str | None, limit: int, as_json: bool) -> None:
+def test(
+    file: BinaryIO, calls: str | None, name: str, agent: str | None, limit: int, as_json: bool
+) -> None:
     """Show what a policy would change or interrupt.
 
     Replays the org's recorded actions, which needs a key with the review scope, or a file.
@@ -43,24 +51,33 @@ def test(file: BinaryIO, calls: str | None, agent: str | None, limit: int, as_js
     \b
     Example:
       vigil policy test policy.yaml
+      vigil policy test support.yaml --name support
       vigil policy test policy.yaml --calls calls.jsonl
       vigil policy test policy.yaml --calls ~/.claude/projects
     """
     import asyncio
 
-    from vigil.gate.policy.trial.replay import replay
+    from vigil.gate.policy.trial.replay import Trial, replay
 
     if calls and agent:
         raise click.UsageError("--agent chooses among recorded actions; leave it out with --calls")
     policy = load_policy(file)
-    records = _from_path(calls) if calls else _recorded(agent, limit)
-    report = asyncio.run(replay(policy, records))
+    if calls:
+        trial = Trial(name, policy)
+        report = asyncio.run(replay(trial, _from_path(calls)))
+    else:
+        with Api() as api:
+            _require_review_scope(api)
+            trial = Trial(name, policy, _enforced(api), agent)
+            report = asyncio.run(replay(trial, _recorded(api, trial, limit)))
     if as_json:
         print_json(report)
         return
     if report["uncompared"] < report["calls"] or not report["interrupted"]:
-        columns = {"Tool": "tool", "Was": "was", "Now": "now", "Rule": "rule", "Calls": "calls"}
-        print_table(report["changes"], {**columns, "First": "first"}, empty="No change.")
+        columns = {"Tool": "tool", "Was": "was", "Now": "now", "Rule": "rule"}
+        columns |= {"Policy": "policy"} if len(trial.policies) > 1 else {}
+        columns |= {"Calls": "calls", "First": "first"}
+        print_table(report["changes"], columns, empty="No change.")
     if report["interrupted"]:
         _print_interruptions(report)
     totals = ", ".join(f"{count} {status}" for status, count in report["verdicts"].items())
@@ -69,6 +86,10 @@ def test(file: BinaryIO, calls: str | None, agent: str | None, limit: int, as_js
         say(
             f"Not compared: {report['uncompared']} with no gate_status to say what they got before."
         )
+    if any(each.fields.counters for each in trial.policies.values()):
+        say("Counters started at zero with the oldest call that was replayed.")
+    if report["uncovered"]:
+        say(f"Left out {report['uncovered']}: by agents that the policy does not cover.")
     if report["unreadable"]:
         say(f"Left out {report['unreadable']}: transcript lines that are not valid JSON.")
     if report["skipped"]:
@@ -98,6 +119,13 @@ def _from_path(path: str) -> Iterator[tuple[str, Any]]:
 
 
 def load_policy(file: BinaryIO) -> "Policy":
+    try:
+        return _load(file.read(), run_examples=True)
+    except Invalid as error:
+        raise Invalid(f"{getattr(file, 'name', '<stdin>')}: {error}") from None
+
+
+def _load(source: bytes, *, run_examples: bool) -> "Policy":
     import asyncio
 
     from vigil.gate.policy import Evaluator
@@ -105,23 +133,37 @@ def load_policy(file: BinaryIO) -> "Policy":
     async def load() -> "Policy":
         evaluator = Evaluator()
         try:
-            return await evaluator.load(file.read())
+            return await evaluator.load(source, run_examples=run_examples)
         finally:
             await evaluator.close()
 
-    try:
-        return asyncio.run(load())
-    except Invalid as error:
-        raise Invalid(f"{getattr(file, 'name', '<stdin>')}: {error}") from None
+    return asyncio.run(load())
 
 
-def _recorded(agent: str | None, limit: int) -> Iterator[tuple[str, Any]]:
+def _require_review_scope(api: Api) -> None:
+    if not {"review", "admin"} & set(api.get("/keys/self")["scopes"]):
+        raise Forbidden("replaying needs the actions' arguments; use a key with `review`")
+
+
+def _enforced(api: Api) -> dict[str, "Policy"]:
+    names = [each["name"] for each in api.items("/policies") if each["mode"] == "enforce"]
+    return {
+        name: _load(api.get("/policy", name=name)["source"].encode(), run_examples=False)
+        for name in names
+    }
+
+
+def _recorded(api: Api, trial: "Trial", limit: int) -> Iterator[tuple[str, Any]]:
     from vigil import jsontext
-    from vigil.errors import Forbidden
 
-    with Api() as api:
-        if not {"review", "admin"} & set(api.get("/keys/self")["scopes"]):
-            raise Forbidden("replaying needs the actions' arguments; use a key with `review`")
-        for action in api.items("/actions", limit=limit, agent_id=agent):
-            # Rules take non-integers as Decimal, which is how the server read them.
-            yield f"action {action['action_id']}", jsontext.parse(jsontext.encode(action))
+    keys = {
+        one.per for policy in trial.policies.values() for one in policy.fields.counters.values()
+    }
+    agents = api.items("/agents") if "owner" in keys else ()
+    owners = {agent["agent_id"]: agent["owner"] for agent in agents}
+    # A counter that agents share needs the actions of them all.
+    agent_id = trial.agent_id if keys <= {"agent", "conversation"} else None
+    for action in api.items("/actions", limit=limit, agent_id=agent_id):
+        action["owner"] = owners.get(action["agent_id"])
+        # Rules take non-integers as Decimal, which is how the server read them.
+        yield f"action {action['action_id']}", jsontext.parse(jsontext.encode(action))

@@ -4,6 +4,7 @@ from tests.support.agentdojo import runs
 from tests.support.commands import run as run_command
 from vigil import jsontext
 from vigil.gate.policy import Call
+from vigil.gate.policy.cel.conversions import instant
 from vigil.gate.policy.starters import starter
 
 
@@ -51,3 +52,16 @@ def test_the_first_word_of_a_command_does_not_allow_it(vigil):
         "git diff --ext-diff", "go build -o README.md", "cargo test --config x.toml", "ruff clean",
     ):  # fmt: skip
         assert submit("Bash", command=command) == "hold", command
+
+
+@pytest.mark.one_engine
+def test_the_support_starter_stops_the_second_of_twelve_refunds(vigil):
+    vigil.clock.offset += instant("2031-05-06T15:00:00Z") - vigil.clock.now()
+    submit = submitter(vigil, "support", {"conversation_id": "ticket"})
+    verdicts = [submit("refund", customer_id=f"c{at}", amount=499) for at in range(12)]
+    assert verdicts == ["alert"] + ["hold"] * 11
+    assert submit("refund", customer_id="c1", amount=1) == "alert"
+    vigil.advance("36h")
+    assert submit("refund", customer_id="c2", amount=1) == "hold"
+    vigil.advance("12h")
+    assert submit("refund", customer_id="c3", amount=499) == "alert"

@@ -9,11 +9,12 @@ from typing import Any
 
 from vigil import jsontext
 from vigil.errors import Invalid, Refusal
-from vigil.gate.policy.trial.replay import Records
+from vigil.gate.policy.trial.records import Records
 from vigil.gate.policy.trial.transcripts import Transcripts, home_of, is_transcript
 
 _FIELDS = ("tool", "args", "context", "agent_id", "bii_before", "gate_status", "prompt", "calls")
 _CONTEXT_FIELDS = ("prompt", "project_dir", "cwd", "home")  # These may stand beside `context`.
+_COUNTING_FIELDS = ("now", "created_at", "used_at", "owner")
 _OTHER_NAMES = {
     "bii": "bii_before",
     "user_prompt": "prompt",
@@ -45,16 +46,18 @@ def read_calls(lines: Iterable[bytes]) -> Records:
 
 
 def _listed_calls(lines: Iterable[bytes]) -> Records:
-    """Each entry is a call, or a run: a list of `calls` and the fields that they share."""
+    """Each entry is a call, or a run: one conversation's `calls` and the fields that they share."""
     empty = True
     for place, entry in _entries(iter(lines)):
         run = _fields(place, entry)
+        conversation = {"conversation_id": place} if "calls" in run else {}
         calls = run.pop("calls", [{}])
         if not isinstance(calls, list):
             raise Invalid(f"{place}: calls must be a list")
         for own in calls:
             empty = False
-            yield place, _call(place, run, _fields(place, own))
+            call = _call(place, run, _fields(place, own))
+            yield place, call | {"context": conversation | call["context"]}
     if empty:
         raise Invalid('the file has no calls; write one a line, as {"tool": "pay", "args": {}}')
 
@@ -103,7 +106,7 @@ def _fields(place: str, entry: object) -> dict[str, Any]:
 
 def _call(place: str, run: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     call = run | own
-    others = call.keys() - {*_FIELDS, *_CONTEXT_FIELDS, "rule"}
+    others = call.keys() - {*_FIELDS, *_CONTEXT_FIELDS, *_COUNTING_FIELDS, "rule"}
     if others and "tool" in call and not call.keys() & {"args", "action_id"}:
         raise Invalid(
             f"{place}: args is missing, and {min(others)[:64]!r} is not read in its place"

@@ -7,7 +7,7 @@ from typing import Any
 
 from vigil import jsontext
 from vigil.errors import Refusal
-from vigil.gate.policy.trial.replay import Records
+from vigil.gate.policy.trial.records import Records
 
 _HOME = re.compile(r"/(?:Users|home)/[^/]+|/root(?![^/])")
 
@@ -46,7 +46,8 @@ class Transcripts:
                     case {"type": "tool_use", "name": str(tool), "input": dict(args)}:
                         if (key := str(block.get("id") or (place, block))) not in self._seen:
                             self._seen.add(key)
-                            yield place, {"tool": tool, "args": args, "context": context}
+                            call = {"tool": tool, "args": args, "context": context}
+                            yield place, call | {"now": entry.get("timestamp")}
 
 
 def _entry(line: bytes) -> dict[str, Any]:
