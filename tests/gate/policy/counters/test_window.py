@@ -36,8 +36,9 @@ def test_a_window_stays_small_however_many_calls_it_has_counted():
     window = Window(HOUR)
     for now in range(0, 3 * HOUR, 500):
         window.add(Decimal("0.1"), now)
+        assert window.value(now) <= Decimal("727.2")
     assert len(window.encode()) < 2000
-    assert 720 <= window.value(now) <= Decimal("727.2")
+    assert window.value(now) >= 720
 
 
 def test_without_a_window_a_count_lasts_30_days_from_its_last_change():
