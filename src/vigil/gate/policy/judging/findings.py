@@ -28,9 +28,13 @@ class If(NamedTuple):
 
 
 class Unless(NamedTuple):
-    """The default applies unless one of these conditions turns out true, or fails."""
+    """The default applies unless a condition with one of these numbers is true, or fails."""
 
-    conditions: tuple[If, ...]
+    numbers: frozenset[int | None] = frozenset()
+    reads: frozenset[str] = frozenset()
+
+    def joined(self, other: "Unless") -> "Unless":
+        return Unless(self.numbers | other.numbers, self.reads | other.reads)
 
 
 class Finding(NamedTuple):
@@ -62,9 +66,8 @@ class Reporter:
             case If(condition, reads, on_failure, number):
                 failed = on_failure and self.verdict([Finding(on_failure, first.rule, FAILED)])
                 return Conditional(condition, reads, verdict, failed, number)
-            case Unless(conditions):
-                names = dict.fromkeys(name for each in conditions for name in each.reads)
-                return Fallback(verdict, tuple(names), tuple(each.number for each in conditions))
+            case Unless(numbers, names):
+                return Fallback(verdict, tuple(sorted(names)), numbers)
         return verdict
 
     def verdict(self, findings: list[Finding]) -> Verdict:

@@ -23,6 +23,7 @@ from vigil.gate.policy.subjects import Subject
 # A rule can leave a different condition for each part of a call, to be settled under the lock.
 # Beyond each rule's first, these may have only this many terms in all.
 _MAX_FURTHER_TERMS = 300
+_NONE = Unless()
 _TOO_COSTLY = "it is too costly on this call"
 
 
@@ -53,7 +54,7 @@ class Judgement:
         self._runtime, self._variables, self._parts = runtime, variables, parts
         self._counting = counting
         self._matched: set[int] = set()  # This has the ids of subjects.
-        self._undecided: dict[int, list[If]] = {}  # These conditions could still match each.
+        self._undecided: dict[int, Unless] = {}  # These conditions could still match each.
         self._conditions: dict[str, dict[Formula, If]] = {}  # Each rule has left these.
         self._further_terms = 0
         self._rank = -1
@@ -95,9 +96,9 @@ class Judgement:
         for part in self._parts if id(WHOLE_CALL) not in self._matched else ():
             if part.problem or id(part) in self._matched:
                 continue
-            if self._undecided and (conditions := self._conditions_on(part)):
+            if self._undecided and (unless := self._conditions_on(part)).numbers:
                 # It offers no grant, which would lift the limit that a counter sets.
-                self.findings.append(Finding(default, None, "", part, None, Unless(conditions)))
+                self.findings.append(Finding(default, None, "", part, None, unless))
             else:
                 self._variables["command"] = part.command
                 self._add(default, None, part, grant)
@@ -131,17 +132,21 @@ class Judgement:
             self._further_terms += size_of(condition) if left else 0
             if left and self._further_terms > _MAX_FURTHER_TERMS:
                 return None, _TOO_COSTLY
-            left[condition] = If(condition, tuple(reads), step.on_failure, len(self.findings))
+            # Any rule on the whole call spares every part, so those share a number.
+            number = -1 if subject is WHOLE_CALL else len(self.findings)
+            left[condition] = If(condition, tuple(reads), step.on_failure, number)
         if self._runtime.exhausted:
             return None, _TOO_COSTLY
         if not step.reads_file:
-            self._undecided.setdefault(id(subject), []).append(left[condition])
+            unless = Unless(frozenset([left[condition].number]), frozenset(left[condition].reads))
+            self._undecided[id(subject)] = unless.joined(self._undecided.get(id(subject), _NONE))
         self.findings.append(Finding(step.rule.then, step.rule, "", subject, None, left[condition]))
         return False, cause
 
-    def _conditions_on(self, part: Subject) -> tuple[If, ...]:
-        own = self._undecided.get(id(part), ()) if part is not WHOLE_CALL else ()
-        return (*self._undecided.get(id(WHOLE_CALL), ()), *own)
+    def _conditions_on(self, part: Subject) -> Unless:
+        return self._undecided.get(id(WHOLE_CALL), _NONE).joined(
+            self._undecided.get(id(part), _NONE)
+        )
 
     def _subjects(self, step: Step) -> Iterator[Subject]:
         """Sets the variables for each judging of the rule."""

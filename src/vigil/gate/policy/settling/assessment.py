@@ -35,7 +35,7 @@ class Fallback(Struct, frozen=True):
 
     verdict: Verdict
     reads: tuple[str, ...]
-    unless: tuple[int | None, ...]  # It applies if all of these conditionals are false.
+    unless: frozenset[int | None]  # It applies if all of these conditionals are false.
 
 
 Clause = Verdict | Conditional | Fallback
