@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from decimal import Decimal
-from fnmatch import fnmatchcase
 from typing import Any, Literal, get_args
 
 from msgspec import Struct
@@ -18,7 +17,22 @@ _SHOWN_NAME = 128
 
 def covers(globs: Sequence[str], agent_id: str) -> bool:
     """Whether a policy with these `agents` judges the agent. Without any, it judges all."""
-    return not globs or any(fnmatchcase(agent_id, glob) for glob in globs)
+    return not globs or any(_matches(glob, agent_id) for glob in globs)
+
+
+def _matches(glob: str, text: str) -> bool:
+    """`fnmatch` would compile a regular expression, which is too slow for the org's lock."""
+    if "*" not in glob:
+        return text == glob
+    first, *middle, last = glob.split("*")
+    at, end = len(first), len(text) - len(last)
+    if at > end or not text.startswith(first) or not text.endswith(last):
+        return False
+    for piece in middle:
+        if (at := text.find(piece, at, end)) < 0:
+            return False
+        at += len(piece)
+    return True
 
 
 def shown_tool(tool: str) -> str:

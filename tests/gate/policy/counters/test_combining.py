@@ -1,9 +1,10 @@
 import itertools
 import json
+from fnmatch import fnmatchcase
 
 import pytest
 
-from vigil.gate.policy import NO_POLICY, Call, Opinion, combine, combined_status
+from vigil.gate.policy import NO_POLICY, Call, Opinion, combine, combined_status, covers
 from vigil.gate.policy.model import STRICTNESS
 from vigil.times import HOUR, MINUTE
 
@@ -66,3 +67,12 @@ async def test_a_baseline_that_cannot_be_sure_does_not_abstain(opinion):
     for then, status in [("pass", "hold"), ("ask", "hold"), ("collapse", "deny")]:
         said = await opinion("b", "abstain", then, when="args.missing > 1")
         assert said.verdict.status == status
+
+
+def test_a_policy_covers_the_agents_that_its_globs_match():
+    def words(letters):
+        return ["".join(word) for n in range(6) for word in itertools.product(letters, repeat=n)]
+
+    for glob, agent_id in itertools.product(words("ab*"), words("ab")):
+        assert covers([glob], agent_id) == fnmatchcase(agent_id, glob), (glob, agent_id)
+    assert covers([], "any") and not covers(["A*"], "any")
