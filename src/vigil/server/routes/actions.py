@@ -5,8 +5,6 @@ from vigil.gate.decisions.new_action import NewAction
 from vigil.gate.decisions.submission import Decision
 from vigil.gate.records import actions
 from vigil.gate.records.actions import ActionQuery, ActionView
-from vigil.gate.reviews import outcomes
-from vigil.gate.reviews.outcomes import NewReview
 from vigil.pages import Page
 from vigil.server.routing import Context, route
 
@@ -32,11 +30,3 @@ async def list_actions(ctx: Context, query: ActionQuery) -> Page[ActionView]:
 async def get_action(ctx: Context, action_id: int) -> ActionView:
     """Shows an action; its arguments need the scope `review`."""
     return await ctx.services.db.read(actions.get_action, ctx.key, action_id)
-
-
-@route("POST", "/actions/{action_id}/review", "review", urgent=True)
-async def review_action(ctx: Context, action_id: int, body: NewReview) -> ActionView:
-    """Releases, rejects or escalates a hold. A release can also give the grants on offer."""
-    db = ctx.services.db
-    write = db.write_urgent if body.outcome == "rejected" else db.write
-    return await write(outcomes.review, ctx.key, action_id, body)

@@ -17,10 +17,11 @@ from vigil.pages import Page
 from vigil.server.console.rendering import indented
 from vigil.server.console.values import lay_out
 from vigil.server.console.visit import HOME, ID, Html, Redirect, Reply, Visit, change, page
-from vigil.server.routes.actions import get_action, list_actions, review_action
+from vigil.server.routes.actions import get_action, list_actions
 from vigil.server.routes.agents import get_agent
 from vigil.server.routes.grants import list_grants
 from vigil.server.routes.policy import PolicyQuery, get_policy
+from vigil.server.routes.reviews import review_action
 from vigil.visible import visible
 
 _PRECEDING = 8
