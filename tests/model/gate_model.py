@@ -1,37 +1,30 @@
-"""Holds, asks, grants, collapses and the score, as the API promises them.
+"""Holds, asks, grants, budgets, collapses and the score under several policies, as promised.
 
 It shares no code with the server. Time is in whole minutes. Each method returns what the caller
 must be told.
 """
 
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
-HOLD_TIMEOUT = 60
+from tests.model.policy_model import GRANTING, STATUSES, Call, Counters
+
+LONGEST_TIMEOUT = 60
 OPEN = ("pending", "escalated")
-STATUSES = ["pass", "alert", "ask", "hold", "deny", "collapse"]
-GRANTING = ("pay", "push")  # The rules for these programs have a grant, which names the amount.
+UNCOVERED = (None, None)
 
 
-class Call(NamedTuple):
-    """A shell call. Each program is judged by a rule of the same name."""
-
-    agent: str
-    conversation: str | None
-    programs: tuple
-    amount: int
-    remark: str  # This makes it another call of the same kind.
-
-    def kind(self, rule):
-        return self.agent, self.conversation, rule, self.amount
+def kind(call, objection):
+    return call.agent, call.conversation, *objection, call.amount
 
 
 @dataclass
 class Hold:
     agent: str
     call: Call
-    rules: set
-    verdicts: dict  # This is the policy that held it.
+    objections: set  # (policy, rule)
+    readings: dict  # This has what was spent, for each policy whose budget held it.
+    policies: dict  # These are the ones that judged it.
+    timeout: int
     expires: int
     action_id: int | None = None  # the server chooses it
     review: str = "pending"
@@ -49,9 +42,10 @@ class Agent:
 
 
 class GateModel:
-    def __init__(self, agents, verdicts):
+    def __init__(self, agents):
         self.now = 0
-        self.verdicts = verdicts  # by program
+        self.policies = {}  # by name
+        self.counters = Counters()
         self.agents = {name: Agent() for name in agents}
         self.holds = []
         self.grants = {}  # kind: (giver, expires)
@@ -60,31 +54,55 @@ class GateModel:
 
     def submit(self, call, can_ask):
         """Returns whether it is allowed, its gate status, and its hold if it has one."""
-        agent = call.agent
-        verdict = max((self.verdicts[name] for name in call.programs), key=STATUSES.index)
+        policies = {name: one for name, one in self.policies.items() if one.covers(call.agent)}
+        allowed, status, hold = self._decide_call(call, can_ask, policies)
+        for name, policy in policies.items() if allowed or status == "ask" else ():
+            self.counters.count(name, policy, call, self.now, asked=not allowed)
+        return allowed, status, hold
+
+    def _judge(self, call, policies):
+        """Returns the verdict, and the hold that the call would get."""
+        spent = {n: self.counters.value(n, one, call, self.now) for n, one in policies.items()}
+        found = {
+            (name, rule): status
+            for name, policy in policies.items()
+            for rule, status in policy.judge(call, spent[name]).items()
+        }
+        if all(policy.abstains for policy in policies.values()):
+            found[UNCOVERED] = "hold"
+        objections = {one for one, status in found.items() if status in ("ask", "hold")}
+        readings = {name: spent[name] for name, rule in objections if rule == "budget"}
+        timed = policies if UNCOVERED in objections else [name for name, _ in objections]
+        timeout = min((policies[name].timeout for name in timed), default=LONGEST_TIMEOUT)
+        hold = Hold(call.agent, call, objections, readings, policies, timeout, self.now + timeout)
+        return max(found.values(), key=STATUSES.index), hold
+
+    def _decide_call(self, call, can_ask, policies):
+        agent, (verdict, new) = call.agent, self._judge(call, policies)
         if verdict == "collapse" or self.agents[agent].collapsed:
             self.collapse(agent)
             return False, "collapse", None
         if verdict == "deny":
             return self._alert(agent, verdict)
-        rules = {name for name in call.programs if self.verdicts[name] in ("ask", "hold")}
-        granted = {rule for rule in rules if call.kind(rule) in self.grants}
+        granted = {one for one in new.objections if kind(call, one) in self.grants}
         if call in self.rejected:
             granted = set()
-        new = Hold(agent, call, rules, self.verdicts, self.now + HOLD_TIMEOUT)
         hold = next((hold for hold in self.holds if hold.call == call and hold.joinable), None)
         if hold:
             if hold.review != "released":
                 return False, "hold", hold
-            hold.joinable, hold.used = False, rules <= hold.rules | granted
+            grown = any(spent > hold.readings.get(name, 0) for name, spent in new.readings.items())
+            hold.joinable = False
+            hold.used = new.objections <= hold.objections | granted and not grown
             if hold.used:
                 return True, "hold", hold
         elif verdict == "pass":
             return True, "pass", None
         elif verdict == "alert":
             return self._alert(agent, verdict)
-        elif rules == granted:
-            kinds = [kind for kind in self.grants if kind in map(call.kind, rules)]
+        elif new.objections == granted:
+            used = {kind(call, one) for one in granted}
+            kinds = [one for one in self.grants if one in used]
             new.review, new.reviewer = "released", self.grants[kinds[-1]][0]
             new.joinable, new.used = False, True
             self.holds.append(new)
@@ -106,15 +124,15 @@ class GateModel:
             refusals.add(422)
         if refusals:
             return refusals
-        for rule in self.offer(hold) if grant_minutes else ():
-            self.grants.pop(hold.call.kind(rule), None)  # The newest grant comes last.
-            self.grants[hold.call.kind(rule)] = (reviewer, self.now + grant_minutes)
+        for objection in self.offer(hold) if grant_minutes else ():
+            self.grants.pop(kind(hold.call, objection), None)  # The newest grant comes last.
+            self.grants[kind(hold.call, objection)] = (reviewer, self.now + grant_minutes)
         self._decide(hold, outcome, reviewer)
         if outcome == "rejected":
             self.agents[hold.agent].rejections.append(self.now)
             self.rejected.add(hold.call)
         else:
-            hold.expires = self.now + HOLD_TIMEOUT
+            hold.expires = self.now + hold.timeout
         if outcome == "released":
             self.rejected.discard(hold.call)
         if outcome == "escalated":
@@ -122,19 +140,26 @@ class GateModel:
         return {200}
 
     def offer(self, hold):
-        """The rules for which releasing the hold could give a grant."""
-        offers = hold.review in OPEN and hold.verdicts == self.verdicts
-        return hold.rules.intersection(GRANTING) if offers else set()
+        """The objections for which releasing the hold could give a grant."""
+        return {
+            (name, rule)
+            for name, rule in (hold.objections if hold.review in OPEN else ())
+            if rule in GRANTING and hold.policies[name] == self.policies.get(name)
+        }
 
-    def change_policy(self, verdicts):
-        if verdicts != self.verdicts:
-            self.verdicts, self.grants = verdicts, {}
+    def change_policy(self, name, policy):
+        """None removes it."""
+        old = self.policies.pop(name, None)
+        self.policies |= {name: policy} if policy else {}
+        self.counters.note_change(name, old, policy)
+        if policy != old:
+            self.grants = {one: grant for one, grant in self.grants.items() if one[2] != name}
 
     def collapse(self, agent):
         if self.agents[agent].collapsed:
             return
         self.agents[agent].collapsed = True
-        self.grants = {kind: grant for kind, grant in self.grants.items() if kind[0] != agent}
+        self.grants = {one: grant for one, grant in self.grants.items() if one[0] != agent}
         self.events.append(("gate.collapse", agent, "collapse", None))
         for hold in self.holds:
             if hold.agent == agent and hold.review in OPEN:
@@ -147,7 +172,7 @@ class GateModel:
 
     def advance(self, minutes):
         self.now += minutes
-        self.grants = {kind: grant for kind, grant in self.grants.items() if grant[1] > self.now}
+        self.grants = {one: grant for one, grant in self.grants.items() if grant[1] > self.now}
         for hold in self.holds:
             if hold.expires <= self.now:
                 hold.joinable = False

@@ -1,13 +1,15 @@
-"""Any order of calls, reviews, grants, collapses, policies and waits gives what the model gives."""
+"""Any order of calls, reviews, grants, budgets, policies and waits gives what the model gives."""
 
 from collections import Counter
+from decimal import Decimal
 
 import pytest
 from hypothesis import strategies as st
-from hypothesis.stateful import invariant, precondition, rule
+from hypothesis.stateful import initialize, invariant, precondition, rule
 
-from tests.model.gate_model import GRANTING, HOLD_TIMEOUT, OPEN, Call, GateModel
+from tests.model.gate_model import LONGEST_TIMEOUT, OPEN, GateModel
 from tests.model.machine import ServerMachine, explore, settles
+from tests.model.policy_model import GRANTING, WINDOW, Budget, Call, Policy
 from tests.support.grants import submit
 
 AGENTS = ["billing", "support"]
@@ -16,12 +18,13 @@ VERDICTS = {
     "push": "ask",
     "deploy": "hold",
     "look": "pass",
+    "tip": "pass",
     "mail": "alert",
     "drop": "deny",
     "wipe": "collapse",
 }
 HELD = [("pay",), ("push",), ("pay", "push"), ("push", "look"), ("pay", "deploy")]
-OTHERS = [("look",), ("mail",), ("deploy",), ("pay", "drop"), ("wipe",)]
+OTHERS = [("tip",), ("tip", "push"), ("look",), ("mail",), ("deploy",), ("pay", "drop"), ("wipe",)]
 
 agents = st.sampled_from(AGENTS)
 parts = {
@@ -35,37 +38,92 @@ calls = st.builds(Call, **parts)
 held_calls = st.builds(Call, **parts | {"programs": st.sampled_from(HELD)})
 one_change = st.one_of(st.fixed_dictionaries({name: part}) for name, part in parts.items())
 grant_minutes = st.sampled_from([None, 30, 130])
-policy_changes = st.fixed_dictionaries(
+budgets = st.builds(
+    Budget,
+    limit=st.sampled_from([1, 3, 6]),
+    then=st.sampled_from(["hold", "hold", "deny", "ask"]),
+    per=st.sampled_from(["agent", "conversation", "org"]),
+)
+covered = st.sampled_from([(), (), (), ("billing",)])
+verdict_changes = st.fixed_dictionaries(
     {
         "pay": st.sampled_from(["hold", "hold", "ask", "deny", "pass"]),
         "look": st.sampled_from(["pass", "ask", "hold"]),
     }
+)
+teams = st.builds(
+    Policy,
+    (st.just({}) | verdict_changes).map(VERDICTS.__or__),
+    st.none() | budgets,
+    covered,
+    timeout=st.just(LONGEST_TIMEOUT),
+    abstains=st.just(False),
+)
+baselines = st.builds(
+    Policy,
+    st.sampled_from([{}, {"pay": "hold"}, {"push": "hold", "look": "alert"}, {"drop": "pass"}]),
+    st.none() | budgets,
+    covered,
+    timeout=st.just(40),
+    abstains=st.just(True),
+)
+policy_changes = st.tuples(st.just("team"), teams) | st.tuples(
+    st.just("baseline"), baselines | st.none()
 )
 reviewers = st.sampled_from(["reviewer", "on-call"])
 recent = st.integers(0, 2)
 
 
 def kind_of(grant):
-    return grant["agent_id"], grant["conversation_id"], grant["rule"], int(grant["text"])
+    fields = ("agent_id", "conversation_id", "policy", "rule")
+    return *(grant[name] for name in fields), int(grant["text"])
+
+
+def rules_of(objections):
+    return {(one["policy"], one["rule"]) for one in objections}
+
+
+def document_of(policy):
+    rules = [
+        {"id": program, "when": f'command.program == "{program}"', "then": then}
+        | ({"grant": "command.args[0]"} if program in GRANTING and then in ("ask", "hold") else {})
+        for program, then in policy.verdicts.items()
+    ]
+    document = {"hold_timeout": f"{policy.timeout}m", "shell": {"Bash": "command"}, "rules": rules}
+    if budget := policy.budget:
+        spent = {"when": "args.spends", "add": "args.amount", "per": budget.per}
+        document["counters"] = {"spent": spent | {"over": f"{WINDOW}m"}}
+        over_budget = f"args.spends && counters.spent + args.amount > {budget.limit / 10}"
+        rules.append({"id": "budget", "when": over_budget, "then": budget.then})
+    if policy.agents:
+        document["agents"] = policy.agents
+    return document | ({"default": "abstain"} if policy.abstains else {})
 
 
 class GateMachine(ServerMachine):
     def __init__(self, vigil):
         super().__init__(vigil)
-        self.model = GateModel(AGENTS, dict(VERDICTS))
+        self.model = GateModel(AGENTS)
         self.keys = {name: self.org.agent(name) for name in AGENTS}
         self.keys |= {
             name: self.org.new_key("review", name=name) for name in ("reviewer", "on-call")
         }
         self.action_ids = set()
-        self.change_policy({})
+        self.change_policy(("team", Policy(VERDICTS)))
         for agent in AGENTS:
             self.call(Call(agent, "first", ("pay",), 1, "a"), False)
+
+    @initialize(team=teams, baseline=baselines)
+    def begin_with_two_policies(self, team, baseline):
+        self.change_policy(("team", team))
+        self.change_policy(("baseline", baseline))
 
     @rule(call=calls, can_ask=st.booleans())
     def call(self, call, can_ask):
         command = "; ".join(f"{program} {call.amount} {call.remark}" for program in call.programs)
-        answer = submit(self.keys[call.agent], command, call.conversation, can_ask=can_ask)
+        args = {"command": command, "spends": call.spends, "amount": call.amount / 10}
+        agent = self.keys[call.agent]
+        answer = submit(agent, command, call.conversation, args=args, can_ask=can_ask)
         allowed, status, hold = self.model.submit(call, can_ask)
         told = (answer["allowed"], answer["gate_status"], answer["review"])
         assert told == (allowed, status, hold and hold.review)
@@ -113,7 +171,7 @@ class GateMachine(ServerMachine):
         self.call(call, False)
         self.review(0, "rejected", reviewer, None)
         self.call_and_release(call._replace(remark="c"), reviewer, 130)
-        self.wait(HOLD_TIMEOUT)
+        self.wait(LONGEST_TIMEOUT)
         self.call(call, False)
 
     @rule(call=held_calls, reviewer=reviewers, change=policy_changes)
@@ -121,6 +179,32 @@ class GateMachine(ServerMachine):
         self.call_and_release(call, reviewer, None)
         self.change_policy(change)
         self.call(call, True)
+
+    @rule(call=calls, programs=st.sampled_from([("pay",), ("tip",)]), reviewer=reviewers)
+    def release_several_and_spend(self, call, programs, reviewer):
+        several = [call._replace(programs=programs, remark=remark) for remark in "def"]
+        for _ in range(2):
+            for one in several:
+                self.call_and_release(one, reviewer, None)
+        for one in several:
+            self.call(one, False)
+
+    @rule(call=calls, change=one_change, programs=st.sampled_from([("tip",), ("tip", "push")]))
+    def spend_alike(self, call, change, programs):
+        for one in (call, call._replace(**change), call, call):
+            self.call(one._replace(programs=programs), True)
+
+    @rule(call=calls, budget=budgets)
+    def spend_as_the_window_slides(self, call, budget):
+        """The last call of each round is over the budget, so its hold shows the counter."""
+        self.change_policy(("team", Policy(VERDICTS, budget._replace(limit=6, then="hold"))))
+        self.change_policy(("baseline", None))
+        for programs in [("tip",), ("tip", "push")]:
+            self.wait(80)
+            self.call(call._replace(programs=programs), True)
+            self.call(call._replace(programs=("tip",), amount=7), True)
+        self.wait(80)
+        self.call(call._replace(programs=("tip",), amount=7), True)
 
     @precondition(lambda self: self.model.grants)
     @rule(which=recent, reviewer=reviewers)
@@ -143,20 +227,19 @@ class GateMachine(ServerMachine):
         self.org.post(f"/agents/{agent}/restore", {"note": "checked"})
         self.model.restore(agent)
 
-    @rule(change=st.just({}) | policy_changes)
+    @rule(change=policy_changes)
     def change_policy(self, change):
-        self.model.change_policy(VERDICTS | change)
-        rules = [
-            {"id": program, "when": f'command.program == "{program}"', "then": then}
-            | (
-                {"grant": "command.args[0]"}
-                if program in GRANTING and then in ("ask", "hold")
-                else {}
-            )
-            for program, then in self.model.verdicts.items()
-        ]
-        policy = {"hold_timeout": f"{HOLD_TIMEOUT}m", "shell": {"Bash": "command"}, "rules": rules}
-        self.org.put("/policy", policy)
+        name, policy = change
+        if policy:
+            self.org.put(f"/policy?name={name}", document_of(policy))
+        elif name in self.model.policies:
+            self.org.delete(f"/policy?name={name}")
+        self.model.change_policy(name, policy)
+
+    @rule()
+    def push_the_same_policies(self):
+        for change in list(self.model.policies.items()):
+            self.change_policy(change)
 
     @rule(minutes=st.sampled_from([20, 40, 60]))
     def wait(self, minutes):
@@ -169,8 +252,13 @@ class GateMachine(ServerMachine):
             return {
                 action["action_id"]: (
                     *(action["review"], action["reviewer"], bool(action["used_at"])),
-                    {objection["rule"] for objection in action["objections"]},
-                    {one["rule"] for one in (action["grant_offer"] or {}).get("covers", [])},
+                    rules_of(action["objections"]),
+                    {
+                        one["policy"]: Decimal(str(reading["value"])) * 10
+                        for one in action["objections"]
+                        for reading in one["counters"]
+                    },
+                    rules_of((action["grant_offer"] or {}).get("covers", [])),
                 )
                 for action in self.org.items("/actions?limit=1000")
                 if action["review"]
@@ -181,7 +269,8 @@ class GateMachine(ServerMachine):
                 hold.review,
                 hold.reviewer,
                 hold.used,
-                hold.rules,
+                hold.objections,
+                hold.readings,
                 self.model.offer(hold),
             )
             for hold in self.model.holds
@@ -227,5 +316,5 @@ class GateMachine(ServerMachine):
         return self.model.holds[-1 - age % len(self.model.holds)]
 
 
-def test_holds_grants_and_collapses_follow_the_model(vigil):
+def test_holds_grants_budgets_and_collapses_follow_the_model(vigil):
     explore(lambda: GateMachine(vigil), runs=12, steps=30)
