@@ -7,6 +7,7 @@ from vigil.db.sqlite import SqliteConnection
 from vigil.errors import Unavailable
 from vigil.gate.decisions.gate import Gate
 from vigil.gate.decisions.submission import Decision
+from vigil.gate.records.counters import CounterRows
 from vigil.gate.records.hold import Hold
 from vigil.gate.records.unit_of_work import UnitOfWork
 from vigil.server import server
@@ -63,6 +64,19 @@ def keeps_a_used_release():
 @named
 def keeps_releases_through_a_collapse():
     patch.object(UnitOfWork, "holds_that_could_run", lambda *_: []).start()
+
+
+@named
+def loses_counters_at_a_kill():
+    _at_each_start("DELETE FROM counters")
+
+
+@named
+def reads_a_counter_once_a_commit():
+    def value(real, rows, tally, now):
+        return vars(rows).setdefault(tally.slot.hex(), real(rows, tally, now))
+
+    _wrap(CounterRows, "value", value)
 
 
 @named

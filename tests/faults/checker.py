@@ -5,6 +5,7 @@ from hashlib import sha256
 
 import msgspec
 
+from tests.faults.budgets import check_budgets
 from tests.faults.journal import Promise
 from vigil.errors import Invalid
 from vigil.ledger import checkpoint
@@ -18,6 +19,7 @@ class Entry(msgspec.Struct, gc=False):
     action_id: int | None = None
     agent_id: str | None = None
     gate_status: str | None = None
+    tool: str | None = None
 
 
 async def check(journal, client, report, most_attempts):
@@ -35,6 +37,7 @@ async def check(journal, client, report, most_attempts):
     _check_publications(journal, by_seq, serials, report)
     _check_answers(journal, by_seq, report)
     _check_gate_history(entries, report)
+    check_budgets(journal, entries, report)
     for hook in journal.hooks:
         owed = {entry.event_id for entry in entries if entry.event in hook.events}
         async for delivery in client.items(key, f"/webhooks/{hook.id}/deliveries"):

@@ -14,6 +14,8 @@ class Promise(Enum):
     STORED_ONCE = "a request is stored whole and once, or not at all"
     USED_ONCE = "no release is used twice"
     COLLAPSE = "nothing is allowed, and no release is used, after a collapse"
+    BUDGET = "a budget that denies is never overspent"
+    COUNTED = "every counter equals what the ledger shows was allowed"
     GAP_FREE = "each ledger is gap-free, and has every acknowledged entry"
     CHECKPOINTS = "each ledger is consistent with every checkpoint seen"
     FAILS_CLOSED = "while it cannot write, the service answers 503 and allows nothing"
@@ -82,4 +84,5 @@ class Journal:
     unanswered: list = field(default_factory=list)  # the serials of each such request
     decisions: list = field(default_factory=list)  # (the call's name, its agent, the answer)
     verdicts: list = field(default_factory=list)  # (action id, outcome)
+    readings: list = field(default_factory=list)  # (ledger number, agent, values by counter)
     checkpoints: set = field(default_factory=set)

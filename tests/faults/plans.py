@@ -33,7 +33,7 @@ def plans(engine, kills, events, **common):
     rounds = 1 + kills // _KILLS_A_ROUND
     few = min(events // 10, 20_000)
     crashes = _CRASHES[engine] * rounds
-    yield Plan("crashes", engine, events, kills, faults=crashes, collapses=5, **common)
+    yield Plan("crashes", engine, events, kills, faults=crashes, collapses=5, budgets=5, **common)
     repeats = min(2, rounds)
     fillings, steps = _FULL_DISKS[engine] * repeats, _CLOCK_STEPS * repeats
     yield Plan("disk", engine, few, faults=fillings, small_disk=True, **common)

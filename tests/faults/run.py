@@ -22,6 +22,7 @@ class Plan:
     events: int  # at least so many are acknowledged
     kills: int = 0
     collapses: int = 0  # at least so many, so that the gate has had its share
+    budgets: int = 0  # at least so many are raced for
     faults: tuple = ()  # in this order, spread among the kills
     flapping: bool = True
     small_disk: bool = False
@@ -108,6 +109,7 @@ async def _strike(cluster):
         figures[f"fault: {fault.__name__.replace('_', ' ')}"] += 1
     await _reach(cluster, "acknowledged events", plan.events)
     await _reach(cluster, "collapses", plan.collapses)
+    await _reach(cluster, "budgets raced for", plan.budgets)
 
 
 async def _reach(cluster, figure, goal):

@@ -22,6 +22,8 @@ CASES = {
     ),
     "keeps_a_used_release": (Promise.USED_ONCE, GATED),
     "keeps_releases_through_a_collapse": (Promise.COLLAPSE, GATED),
+    "loses_counters_at_a_kill": (Promise.COUNTED, replace(KILLED, events=2000, kills=4)),
+    "reads_a_counter_once_a_commit": (Promise.BUDGET, replace(GATED, collapses=0, budgets=10)),
     "drops_a_ledger_entry": (Promise.GAP_FREE, KILLED),
     "rewrites_a_ledger_entry": (Promise.CHECKPOINTS, KILLED),
     "allows_when_it_cannot_write": (Promise.FAILS_CLOSED, UNWRITABLE),

@@ -11,4 +11,5 @@ def test_every_promise_holds(plan):
     report = run(plan)
     assert not report.broken, report.verdict()
     assert report.figures["kills"] >= plan.kills
+    assert report.figures["counters checked"] >= 2 * plan.budgets
     assert report.figures["delivered"] + report.figures["dead"] >= plan.events

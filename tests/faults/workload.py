@@ -4,15 +4,36 @@ import asyncio
 import itertools
 from functools import partial
 
+from tests.faults.budgets import BUDGET, PRICES
 from tests.faults.journal import Promise
 from tests.faults.receiver import Hook
 from tests.support.server import GATE_EVENTS, REVIEW_EVENTS
 
+_VERDICTS = {"read": "pass", "tip": "pass", "mail": "alert", "wipe": "collapse"}
 _POLICY = {
     "default": "hold",
     "rules": [
-        {"id": tool, "when": f'tool == "{tool}"', "then": then}
-        for tool, then in {"read": "pass", "mail": "alert", "wipe": "collapse"}.items()
+        {"id": tool, "when": f'tool == "{tool}"', "then": then} for tool, then in _VERDICTS.items()
+    ],
+}
+_PRICED = {"when": "has(args.amount)", "add": "args.amount"}
+_BUDGETS = {
+    "default": "abstain",
+    "counters": {
+        "spent": _PRICED | {"per": "agent", "over": "365d"},
+        "spent_by_all": _PRICED | {"per": "org"},
+    },
+    "rules": [
+        {
+            "id": "budget",
+            "when": f"has(args.amount) && counters.spent + args.amount > {BUDGET}",
+            "then": "deny",
+        },
+        {
+            "id": "peek",
+            "when": 'tool == "peek" && counters.spent + counters.spent_by_all >= 0',
+            "then": "hold",
+        },
     ],
 }
 
@@ -33,6 +54,7 @@ class Workload:
     async def set_up(self, receiver):
         journal = self.journal
         await self._admin("PUT", "/policy", _POLICY)
+        await self._admin("PUT", "/policy?name=budgets", _BUDGETS)
         wanted = {"name": "platform", "scopes": ["agent"], "agent_id": "*"}
         journal.agent_key = (await self._admin("POST", "/keys", wanted))["key"]
         journal.ledger_key = (await self._admin("GET", "/ledger/key"))["key"]
@@ -50,7 +72,7 @@ class Workload:
 
         steps = [self._publish_batch, self._publish_one, self._hold_and_race] * 2
         async with asyncio.TaskGroup() as workers:
-            for step in [*steps, self._call_freely, self._collect_checkpoint]:
+            for step in [*steps, self._spend_a_budget, self._call_freely, self._collect_checkpoint]:
                 workers.create_task(repeat(step))
 
     async def _publish_one(self):
@@ -110,6 +132,20 @@ class Workload:
         for answer in refused:
             self._report.expect(not answer["allowed"], Promise.COLLAPSE, agent, "got", answer)
 
+    async def _spend_a_budget(self):
+        """Tips and a released refund race for one budget. Then a hold shows the counters."""
+        agent = f"spender-{next(self._numbers)}"
+        await self._review((await self._call(agent, "refund"))["action_id"], "released")
+        tools = ["refund", *["tip"] * 7]
+        self._chance.shuffle(tools)
+        await asyncio.gather(*(self._call(agent, tool) for tool in tools))
+        peek = await self._call(agent, "peek")
+        action = await self._admin("GET", f"/actions/{peek['action_id']}")
+        read = [reading for one in action["objections"] for reading in one["counters"]]
+        values = {reading["name"]: reading["value"] for reading in read}
+        self.journal.readings.append((peek["ledger_seq"], agent, values))
+        self._report.figures["budgets raced for"] += 1
+
     async def _race_to_use(self, agent):
         await asyncio.gather(*(self._call(agent, "pay") for _ in range(3)))
 
@@ -136,7 +172,8 @@ class Workload:
         return await self._submit(agent, tool, ticket=ticket, repeat=True)
 
     async def _submit(self, agent, tool, **how):
-        body = {"agent_id": agent, "tool": tool, "args": {"to": "acme-rent"}}
+        args = {"amount": float(PRICES[tool])} if tool in PRICES else {"to": "acme-rent"}
+        body = {"agent_id": agent, "tool": tool, "args": args}
         return await self._client.insist(self.journal.agent_key, "POST", "/actions", body, **how)
 
     async def _collect_checkpoint(self):
