@@ -12,7 +12,7 @@ from pathlib import Path
 
 from benchmarks.harness.processes import BenchmarkError
 from benchmarks.report import Report
-from benchmarks.scenarios import batches, delivery, gate, history
+from benchmarks.scenarios import batches, counters, delivery, gate, history
 from benchmarks.scenarios.base import Plan, Scenario
 from benchmarks.systems import own, peers
 from benchmarks.systems.base import Service, System
@@ -31,6 +31,9 @@ FOR_VIGIL: dict[str, Scenario] = {
     "footprint": history.footprint,
     "gate-10": partial(gate.decisions, 10),
     "gate-100": partial(gate.decisions, 100),
+    "counter": counters.one_counter,
+    "policies": counters.ten_policies,
+    "counter-old": counters.old_counter,
     "batches": batches.batches,
 }
 SCENARIOS = FOR_ALL | FOR_VIGIL
@@ -41,7 +44,7 @@ POSTGRES_NODES = {"postgres": 1, "postgres-3": 3}
 SELF_CONTAINED = {"sqlite": own.on_sqlite, "relay": own.relay}
 OTHERS = ["relay", *peers.PEERS]
 SYSTEMS = ["sqlite", *POSTGRES_NODES, *OTHERS]
-SCENARIO_PATIENCE_SECONDS = 180
+SCENARIO_PATIENCE_SECONDS = 600
 
 
 def service_for(system: str) -> str | None:

@@ -3,7 +3,7 @@
 import itertools
 import random
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
 from benchmarks.harness.load import Connection, connections, flat_out
@@ -67,6 +67,15 @@ def passing_call(team: str, chance: random.Random) -> dict[str, Any]:
     return {"tool": f"{team}_{tool}", "args": args, "context": context}
 
 
+def passes(requests: Iterator[bytes]) -> Callable[[Connection], Awaitable[None]]:
+    async def decide(connection: Connection) -> None:
+        answer = await connection.submit(next(requests))
+        if b'"gate_status":"pass"' not in answer.body:
+            raise BenchmarkError(f"a call that should pass got {answer}")
+
+    return decide
+
+
 async def decisions(rules: int, vigil: Vigil, plan: Plan) -> AsyncIterator[Figure]:
     teams = [f"team{number}" for number in range(rules // RULES_PER_TEAM)]
     await vigil.api.call("PUT", "/policy", policy(teams))
@@ -76,12 +85,7 @@ async def decisions(rules: int, vigil: Vigil, plan: Plan) -> AsyncIterator[Figur
     requests = itertools.cycle(
         [bytes(chance.choice(agents).request("POST", "/actions", call)) for call in calls]
     )
-
-    async def decide(connection: Connection) -> None:
-        answer = await connection.submit(next(requests))
-        if b'"gate_status":"pass"' not in answer.body:
-            raise BenchmarkError(f"a call that should pass got {answer}")
-
+    decide = passes(requests)
     async with connections(vigil.urls) as pool:
         await flat_out(pool, 0.3, decide)
         began = time.perf_counter()
