@@ -23,18 +23,13 @@ from benchmarks.harness.server import scratch_database, serve
 from benchmarks.scenarios.gate import AGENTS, DISTINCT_CALLS, passing_call, policy
 
 ENFORCED = policy(["team"])
+CUBIC = "lists.n.exists(a, lists.n.exists(b, lists.n.exists(c, a + b + c + size(args) < 0)))"
 SHADOWS: dict[str, dict[str, Any] | None] = {
     "none": None,
     "cheap": ENFORCED | {"counters": {"calls": {"when": "true", "per": "agent", "over": "1h"}}},
     "costly": {
         "lists": {"n": list(range(400))},
-        "rules": [
-            {
-                "id": "cubic",
-                "when": "lists.n.exists(a, lists.n.exists(b, lists.n.exists(c, a + b + c < bii)))",
-                "then": "deny",
-            }
-        ],
+        "rules": [{"id": "cubic", "when": CUBIC, "then": "deny"}],
     },
 }
 WARM_UP_SECONDS = 2
@@ -86,7 +81,7 @@ async def measure(
             report = await server.api.call("GET", "/policy/shadow?name=candidate")
             if not report["judged"]:
                 raise BenchmarkError("the shadow policy judged nothing")
-            figures |= {f"Calls {one} at the end": report[one] for one in ("judged", "pending")}
+            figures |= {f"Calls {one}": report[one] for one in ("judged", "skipped", "pending")}
         return figures
 
 
