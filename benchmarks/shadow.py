@@ -70,7 +70,7 @@ async def measure(
             return count / (time.perf_counter() - began), statistics.quantiles(latencies, n=100)[98]
 
         await load(1, 0.002, WARM_UP_SECONDS)
-        _, alone = await load(1, 0.002, seconds)
+        _, alone = await load(1, 0.002, seconds / 2)
         rate, crowded = await load(len(pool), 0, seconds)
         figures = {
             "Passes/s, 64 callers": rate,
@@ -101,8 +101,8 @@ async def run(rounds: int, seconds: float, database_url: str | None) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=5, help="each on a fresh server")
-    parser.add_argument("--seconds", type=float, default=4, help="of each measurement")
+    parser.add_argument("--rounds", type=int, default=4, help="each on a fresh server")
+    parser.add_argument("--seconds", type=float, default=8, help="with 64 callers")
     parser.add_argument("--database-url", help="a PostgreSQL server, instead of SQLite")
     given = parser.parse_args()
     uvloop.run(run(given.rounds, given.seconds, given.database_url))

@@ -107,6 +107,19 @@ def test_a_switch_to_enforce_keeps_the_counts_and_nothing_later_touches_them(vig
     assert (report(vigil)["judged"], report(vigil)["skipped"]) == (1, 1)
 
 
+@pytest.mark.one_engine
+def test_a_version_whose_counter_was_dropped_does_not_judge_by_zero(vigil):
+    enforce(vigil)
+    push(vigil, BUDGET, counters=REFUNDED)
+    agent = vigil.agent()
+    assert said(vigil, call(agent, amount=500)) == ["pass"]
+    with paused():
+        late = call(agent, amount=1)
+        push(vigil)
+
+    assert said(vigil, late) == ["skipped"]
+
+
 @pytest.mark.postgres_only
 def test_nodes_share_the_counters_and_judge_each_call_once(start_vigil):
     nodes = [start_vigil() for _ in range(3)]

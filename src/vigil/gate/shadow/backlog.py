@@ -86,7 +86,9 @@ def read_arguments(tx: Tx, org_id: int, calls: list[RecordedCall]) -> dict[int, 
 
 def _calls(entries: list[_Entry], actions: dict[int, Action]) -> Iterator[RecordedCall]:
     for entry in entries:
-        action = actions[entry.action_id]
+        action = actions.get(entry.action_id)
+        if action is None:
+            continue
         note = decode_note(action.shadow_note) if action.shadow_note else _NO_NOTE
         if entry.kind == "release.used":
             at = to_instant(datetime.fromisoformat(entry.at))

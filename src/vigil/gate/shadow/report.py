@@ -7,8 +7,9 @@ from msgspec import Struct, json
 from vigil.db.tx import Tx
 from vigil.errors import Forbidden, Invalid, NotFound
 from vigil.fields import Name, PolicyName
-from vigil.gate.policy import Status, combined_status, covers
+from vigil.gate.policy import Status, combined_status
 from vigil.gate.policy.model import STRICTNESS
+from vigil.gate.records.named_policies import reach_beyond
 from vigil.gate.records.policy_versions import DEFAULT_NAME
 from vigil.gate.records.shadow_notes import Enforced, decode_note
 from vigil.gate.shadow.totals import Comparison, Total, newest, read_totals
@@ -90,8 +91,8 @@ def _version(tx: Tx, key: Key, query: ShadowQuery) -> tuple[str, int]:
         version = f" with the digest {query.digest}" if query.digest else ""
         raise NotFound(f"no policy named {query.name!r}{version} has had `mode: shadow`")
     since, agents = first
-    if key.agents and not all(covers(key.agents, glob) for glob in json.decode(agents)):
-        raise Forbidden(f"this version covers agents to which {key.name!r} is not bound")
+    if beyond := reach_beyond(key, json.decode(agents)):
+        raise Forbidden(f"that version is wider than the key: {beyond}; ask an admin")
     return digest, since
 
 

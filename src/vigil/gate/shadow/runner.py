@@ -8,6 +8,7 @@ from time import monotonic
 from vigil.db.database import Database
 from vigil.gate.policy.workers import Workers
 from vigil.gate.shadow.cursors import Cursor, due_cursors, save_turn
+from vigil.gate.shadow.giving_way import GivingWay
 from vigil.gate.shadow.judge import TURN_SECONDS, Access, take_turn
 from vigil.limits import ProcessorShare
 from vigil.times import Clock
@@ -24,9 +25,10 @@ class ShadowRunner:
         self._db = db
         self._access = access
         self._clock = clock
-        self._node = secrets.token_hex(8)
+        # SQLite has one server, which after a restart need not wait for its earlier self.
+        self._node = "only" if db.store.engine.in_process else secrets.token_hex(8)
         self._workers = Workers()  # These are not the gate's, and only one ever starts.
-        self._process = asyncio.Lock()
+        self._giving_way = GivingWay()
         self._busy_orgs = 0
         self._failures: Counter[tuple[int, str]] = Counter()
 
@@ -50,7 +52,7 @@ class ShadowRunner:
             or cursor.end_seq - cursor.through_seq > MOST_ENTRIES_BEHIND
         )
         self._failures[policy] += 1
-        async with self._process:
+        async with self._giving_way.turn():
             began, job = monotonic(), (self._access, cursor, self._clock.now(), hopeless)
             turn = await self._workers.run(ProcessorShare(), take_turn, *job)
             took = monotonic() - began
