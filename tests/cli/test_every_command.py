@@ -14,7 +14,7 @@ pytestmark = pytest.mark.one_engine
 COMMANDS = dict(walk())
 API_GROUPS = {
     *("webhooks", "deliveries", "events"),
-    *("reviews", "grants", "agents", "policy", "keys", "ledger"),
+    *("reviews", "grants", "agents", "policy", "keys", "ledger", "people", "groups"),
 }
 API_COMMANDS = [words for words in COMMANDS if len(words) == 2 and words[0] in API_GROUPS]
 OWN_FORMAT = {"init", "export", "checkpoint", "key", "proof"}  # these print a file, for scripts too

@@ -8,6 +8,7 @@ from collections import defaultdict
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from vigil.admin.people import carry_disabled, carry_mapping
 from vigil.admin.replaced import (
     LastChange,
     Replaced,
@@ -37,6 +38,8 @@ class CarriedOver(Struct):
     """The fields of a `restore.carried_over` entry, which leaves out the empty ones."""
 
     revoked_keys: list[str] = []
+    disabled_people: list[str] = []
+    narrowed_groups: list[str] = []
     collapsed_agents: list[str] = []
     lowered_scores: list[str] = []
     used_releases: list[int] = []
@@ -67,6 +70,9 @@ def carry_over(head: Head, org: ReplacedOrg, *, secrets_open: bool) -> CarriedOv
     """`secrets_open` says that what the replaced database sealed can be opened here."""
     carried, work = CarriedOver(), UnitOfWork(head)
     _keys(head, org, carried)
+    if org.access:
+        carried.disabled_people = carry_disabled(head, org.access)
+        carried.narrowed_groups = carry_mapping(head, org.access)
     _policies(head, org, carried)
     if secrets_open:
         _counters(head, org, carried)

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from msgspec import Struct
 
+from vigil.admin.people import ReplacedAccess, read_access, read_identities
 from vigil.db.engine import Connection, Engine, Params, Row
 from vigil.db.rows import columns_of
 from vigil.db.schema import FORMAT_VERSION
@@ -18,6 +19,7 @@ from vigil.errors import Invalid
 from vigil.gate.records.counters import StoredCounter
 from vigil.gate.records.hold import Review
 from vigil.gate.records.policy_versions import NewVersion
+from vigil.orgs.identities import Identity
 
 T = TypeVar("T", bound=Struct)
 
@@ -78,6 +80,7 @@ class ReplacedOrg(Struct):
     policies: dict[str, LastChange]
     counters: list[StoredCounter]
     webhooks: list[StoredWebhook]
+    access: ReplacedAccess | None  # Format 1 has no people.
 
 
 class Replaced(Struct):
@@ -86,6 +89,7 @@ class Replaced(Struct):
     retired: str  # why it was no longer served, or empty
     wrapped_keyring: bytes
     keyring: Keyring | None  # None if no master key at hand opens it
+    identities: list[Identity] | None = None
 
 
 def read_replaced(engine: Engine, backup: Tx, master_keys: list[bytes]) -> Replaced:
@@ -97,6 +101,8 @@ def read_replaced(engine: Engine, backup: Tx, master_keys: list[bytes]) -> Repla
             "SELECT keyring, retired, format FROM vigil_meta", ()
         )
         replaced = Replaced({}, [], retired or "", wrapped, None)
+        if stored_format > 1:
+            replaced.identities = read_identities(connection)
         for org_id, signing_key, slug in connection.query(
             "SELECT org_id, signing_key, slug FROM ledger_keys JOIN orgs ON id = org_id", ()
         ):
@@ -153,4 +159,5 @@ def _read_org(connection: Connection, backup: Tx, org_id: int, stored_format: in
         policies=last_changes(connection.query, org_id, stored_format),
         counters=read(StoredCounter, "counters") if stored_format > 1 else [],
         webhooks=read(StoredWebhook, "webhooks", "ORDER BY id"),
+        access=read_access(connection, org_id) if stored_format > 1 else None,
     )

@@ -19,6 +19,7 @@ from vigil.admin.access import Place, servers_stopped
 from vigil.admin.backup import Progress, copy_database
 from vigil.admin.carry_over import carry_master_key, carry_over
 from vigil.admin.move import COPIED, UNFINISHED
+from vigil.admin.people import carry_identities, doubt_everyone
 from vigil.admin.replaced import LastNumbers, Replaced, read_replaced
 from vigil.db.engine import Engine
 from vigil.db.files import written_whole
@@ -44,7 +45,8 @@ _RETIRE = "UPDATE vigil_meta SET retired = 'was replaced by a restored backup'"
 _REDO = (
     "Keys that were revoked after the backup work again, collapsed agents can act, and counters "
     "have forgotten later calls. Before you start a server for others, redo what came after it: "
-    "revocations, collapses, rejections, policies, and changes to webhooks and their secrets."
+    "revocations, disabled people, collapses, rejections, policies, and changes to groups, "
+    "webhooks and their secrets."
 )
 
 
@@ -141,6 +143,7 @@ def _repair(tx: Tx, replaced: Replaced | str) -> list[str]:
         lines = [f"Restored, but nothing could be carried over: {replaced}.", _REDO]
     else:
         lines = ["Restored.", *_carry_all_over(tx, replaced)]
+    doubt_everyone(tx)
     if mark.startswith(COPIED):
         lines.append(f"This database {COPIED}. Never serve that copy again.")
     return lines
@@ -175,6 +178,8 @@ def _begin_anew(head: Head, replaced: LastNumbers | None) -> None:
 def _carry_all_over(tx: Tx, replaced: Replaced) -> Iterator[str]:
     rotated = carry_master_key(tx, replaced)
     secrets_open = replaced.keyring == tx.sealer.keyring
+    if replaced.identities is not None:
+        carry_identities(tx, replaced.identities, secrets_open=secrets_open)
     for org_id in org_ids(tx):
         head, slug = lock(tx, org_id), org_slug(tx, org_id)
         if rotated:

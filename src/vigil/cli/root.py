@@ -17,7 +17,7 @@ from vigil.cli.exits import Exit, Failure
 from vigil.errors import Refusal
 
 _SECTIONS = {
-    "Run a server": ("demo", "serve", "admin", "keys"),
+    "Run a server": ("demo", "serve", "admin", "keys", "people", "groups"),
     "Gate agents": ("policy", "shadow", "reviews", "grants", "agents", "hook", "mcp", "ledger"),
     "Send and receive webhooks": ("webhooks", "deliveries", "events", "listen", "sign", "verify"),
 }

@@ -2,40 +2,40 @@
 
 import re
 import secrets
-from typing import Annotated, Literal
+from typing import Annotated
 
 from msgspec import Meta, Struct, json
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
-from vigil.db.engine import Row
+from vigil.db.rows import columns_of
 from vigil.db.tx import Tx
-from vigil.errors import Conflict, Forbidden, Invalid, NotFound, Unauthorized
+from vigil.errors import Conflict, Forbidden, Invalid, NotFound
 from vigil.fields import Name, PolicyName
 from vigil.ledger.store import Head, lock
+from vigil.orgs.people import find_person, person_named
+from vigil.orgs.scopes import PersonScope, Scope, implied_by
+from vigil.orgs.validity import (
+    Cause,
+    add_dependency,
+    inherit_dependencies,
+    require_valid,
+    unknown_key,
+    why_stopped,
+)
 from vigil.pages import Page, PageQuery, page_of
 from vigil.times import format_optional_time, format_time
 
-Scope = Literal["read", "publish", "review", "admin", "agent", "policy"]
-
 ANY_AGENT = "*"
 
-_IMPLIED_SCOPES: dict[str, frozenset[Scope]] = {
-    "read": frozenset({"read"}),
-    "publish": frozenset({"publish"}),
-    "review": frozenset({"read", "review"}),
-    "admin": frozenset({"read", "publish", "review", "admin"}),
-    "agent": frozenset({"agent"}),
-    "policy": frozenset({"policy"}),
-}
 _LONE_SCOPES = ("agent", "policy")  # Such a key is bound, and another scope would reach further.
 _BINDING = Meta(min_length=1, max_length=100)
 _CHOSEN_KEY = re.compile(r"[!-~]{24,256}")
-_COLUMNS = "id, name, scopes, agent_id, person, policies, agents, created_at, revoked_at"
+_LISTS = ("groups", "policies", "agents")
 _OWNED = "FROM api_keys WHERE org_id = ? AND person IS NOT NULL AND revoked_at IS NULL"
 
 
 class Key(Struct, frozen=True):
-    """A key says who is calling."""
+    """Who is calling: an API key, or a person who has signed in through the identity provider."""
 
     id: int
     org_id: int
@@ -45,6 +45,8 @@ class Key(Struct, frozen=True):
     effective_scopes: frozenset[Scope]  # `admin` implies `review`, for example.
     agent_id: str | None
     person: str | None = None
+    groups: tuple[str, ...] = ()
+    signed_in: bool = False  # If so, `id` is the person's and `name` is their handle.
     # These two bind a key with the scope `policy`, and are None for any other.
     policies: tuple[str, ...] | None = None
     agents: tuple[str, ...] | None = None
@@ -71,51 +73,51 @@ class NewKey(Struct, forbid_unknown_fields=True):
     scopes: Annotated[list[Scope], Meta(min_length=1, max_length=5)]
     agent_id: Name | None = None
     person: Name | None = None
+    groups: Annotated[list[Name], _BINDING] | None = None
     policies: Annotated[list[PolicyName], _BINDING] | None = None
     agents: Annotated[list[Name], _BINDING] | None = None
 
 
 class KeyView(Struct):
+    """`suspended` says what became of a person without whom the key does not work."""
+
     id: int
     name: str
     scopes: list[Scope]
     agent_id: str | None
     person: str | None
+    groups: list[str] | None
     policies: list[str] | None
     agents: list[str] | None
+    made_by: str | None
     created_at: str
     revoked_at: str | None
+    suspended: Cause | None
 
 
 class CreatedKey(KeyView):
     key: str
 
 
-def unknown_key() -> Unauthorized:
-    return Unauthorized("send a valid key as `Authorization: Bearer KEY`; it may have been revoked")
-
-
 def authenticate(tx: Tx, secret: str) -> Key:
     # A database may have such a setting's own text as its first key, which anyone could guess.
     if secret.startswith(("file:", "env:")):
         raise unknown_key()
-    return _active_key(tx, "hash", _hash(tx, secret))
+    return _valid(tx, _stored_key(tx, "hash", _hash(tx, secret)))
 
 
 def key_by_id(tx: Tx, key_id: int) -> Key:
-    return _active_key(tx, "api_keys.id", key_id)
+    return _valid(tx, _stored_key(tx, "api_keys.id", key_id) or _signed_in_person(tx, key_id))
 
 
 def lock_as(tx: Tx, key: Key) -> Head:
-    """Locks the caller's org, unless the key was revoked while the request waited."""
+    """Locks the caller's org, unless its access ended or changed while the request waited."""
     head = lock(tx, key.org_id)
-    key_by_id(tx, key.id)
+    if not key.signed_in:
+        require_valid(tx, key.id)
+    elif key_by_id(tx, key.id) != key:
+        raise Forbidden("your groups or scopes have just changed, so nothing was done; try again")
     return head
-
-
-def revoked_keys(tx: Tx, org_id: int) -> frozenset[int]:
-    rows = tx.all("SELECT id FROM api_keys WHERE org_id = ? AND revoked_at IS NOT NULL", org_id)
-    return frozenset(key_id for (key_id,) in rows)
 
 
 def agent_owners(tx: Tx, org_id: int) -> dict[str, str]:
@@ -124,57 +126,67 @@ def agent_owners(tx: Tx, org_id: int) -> dict[str, str]:
 
 
 def create_key(tx: Tx, caller: Key, new: NewKey) -> CreatedKey:
-    return issue_key(lock_as(tx, caller), new, caller.name)
+    return issue_key(lock_as(tx, caller), new, caller.name, maker=caller)
 
 
-def issue_key(head: Head, new: NewKey, by: str, secret: str | None = None) -> CreatedKey:
+def issue_key(
+    head: Head,
+    new: NewKey,
+    by: str,
+    secret: str | None = None,
+    *,
+    maker: Key | None = None,
+    made_as: PersonScope = "admin",
+) -> CreatedKey:
+    """If a signed-in person makes the key, it works only while they have the scope `made_as`."""
     tx = head.tx
     scopes = sorted(set(new.scopes))
-    if new.name.strip().lower().startswith("vigil:"):
-        raise Invalid("name: names that start with 'vigil:' are VIGIL's own; choose another")
+    person = person_named(head, new.person) if new.person else None
+    new = replace(new, scopes=scopes, person=person.handle if person else None)
     _check_bindings(new, scopes)
     _check_owner(head, new)
+    _check_name(head, new)
     if secret is not None and not _CHOSEN_KEY.fullmatch(secret):
         raise Invalid("VIGIL_ADMIN_KEY must be 24 to 256 ASCII characters, without spaces")
-    if tx.one("SELECT 1 FROM api_keys WHERE org_id = ? AND name = ?", head.org_id, new.name):
-        raise Conflict(f"name: a key is or was named {new.name!r}; choose another name")
     secret = secret or f"vigil_{secrets.token_urlsafe(32)}"
     key_id = head.next_object_id()
-    bindings = (json.encode(each).decode() if each else None for each in (new.policies, new.agents))
-    row = (key_id, new.name, " ".join(scopes), new.agent_id, new.person, *bindings, tx.now, None)
-    tx.run(
-        f"INSERT INTO api_keys ({_COLUMNS}, org_id, hash) VALUES ({'?, ' * len(row)}?, ?)",
-        *row,
-        head.org_id,
-        _hash(tx, secret),
-    )
-    head.record_change("key.created", {"by": by, "key_id": key_id, **asdict(new), "scopes": scopes})
-    return CreatedKey(**asdict(_view(row)), key=secret)
+    row = {
+        "id": key_id,
+        "org_id": head.org_id,
+        "hash": _hash(tx, secret),
+        "name": new.name,
+        "scopes": " ".join(scopes),
+        "agent_id": new.agent_id,
+        "person": new.person,
+        "group_names": _as_json(new.groups),
+        "policies": _as_json(new.policies),
+        "agents": _as_json(new.agents),
+        "made_by": by,
+        "created_at": tx.now,
+    }
+    marks = ", ".join("?" for _ in row)
+    tx.run(f"INSERT INTO api_keys ({', '.join(row)}) VALUES ({marks})", *row.values())
+    if person:
+        add_dependency(tx, key_id, person.id, "named")
+    if maker and maker.signed_in:
+        add_dependency(tx, key_id, maker.id, made_as)
+    elif maker:
+        inherit_dependencies(tx, key_id, maker.id)
+    head.record_change("key.created", {"by": by, "key_id": key_id, **asdict(new)})
+    return CreatedKey(**asdict(_view(tx, head.org_id, key_id)), key=secret)
 
 
 def revoke_key(tx: Tx, caller: Key, key_id: int) -> KeyView:
     head = lock_as(tx, caller)
-    row = tx.one(
-        f"SELECT {_COLUMNS} FROM api_keys WHERE id = ? AND org_id = ?", key_id, head.org_id
-    )
-    if row is None:
-        raise NotFound(f"there is no key {key_id}")
-    view = _view(row)
+    view = _view(tx, head.org_id, key_id)
     if view.revoked_at is None:
         tx.run("UPDATE api_keys SET revoked_at = ? WHERE id = ?", tx.now, key_id)
         head.record_change("key.revoked", {"by": caller.name, "key_id": key_id, "name": view.name})
-        view.revoked_at = format_time(tx.now)
-    return view
+    return _view(tx, head.org_id, key_id)
 
 
 def list_keys(tx: Tx, org_id: int, query: PageQuery) -> Page[KeyView]:
-    rows = tx.all(
-        f"SELECT {_COLUMNS} FROM api_keys WHERE org_id = ? AND id < ? ORDER BY id DESC LIMIT ?",
-        org_id,
-        query.before,
-        query.limit + 1,
-    )
-    views = [_view(row) for row in rows]
+    views = _views(tx, org_id, "id < ? ORDER BY id DESC LIMIT ?", query.before, query.limit + 1)
     return page_of(views, [view.id for view in views], query.limit)
 
 
@@ -185,6 +197,8 @@ def _check_bindings(new: NewKey, scopes: list[Scope]) -> None:
     for field, scope in (("agent_id", "agent"), ("policies", "policy"), ("agents", "policy")):
         if (scope in scopes) != (getattr(new, field) is not None):
             raise Invalid(f"{field}: give it for a key with the scope {scope!r}, and for no other")
+    if new.groups and not new.person:
+        raise Invalid("groups: only a person has groups, so give `person` too")
     for glob in new.agents or ():
         if "?" in glob or "[" in glob:  # A key's `?` would match a policy's `*`, which is wider.
             raise Invalid(f"agents: the only wildcard is *, so {glob!r} cannot have ? or [")
@@ -203,44 +217,95 @@ def _check_owner(head: Head, new: NewKey) -> None:
         )
 
 
-def _active_key(tx: Tx, column: str, value: object) -> Key:
+def _check_name(head: Head, new: NewKey) -> None:
+    if new.name.strip().lower().startswith("vigil:"):
+        raise Invalid("name: names that start with 'vigil:' are VIGIL's own; choose another")
+    if head.tx.one("SELECT 1 FROM api_keys WHERE org_id = ? AND name = ?", head.org_id, new.name):
+        raise Conflict(f"name: a key is or was named {new.name!r}; choose another name")
+    # The ledger names a key by its name, and a person by their handle.
+    namesake = find_person(head.tx, head.org_id, new.name)
+    if namesake and namesake.handle != new.person:
+        raise Conflict(f"name: {new.name!r} is a person's handle; choose another name")
+
+
+def _stored_key(tx: Tx, column: str, value: object) -> Key | None:
     row = tx.one(
-        "SELECT api_keys.id, org_id, slug, name, scopes, agent_id, person, policies, agents "
-        f"FROM api_keys JOIN orgs ON orgs.id = org_id WHERE {column} = ? AND revoked_at IS NULL",
+        "SELECT api_keys.id, org_id, slug, name, scopes, agent_id, person, group_names, policies, "
+        f"agents FROM api_keys JOIN orgs ON orgs.id = org_id WHERE {column} = ?",
         value,
     )
     if row is None:
-        raise unknown_key()
-    key_id, org_id, org, name, scopes, agent_id, person, policies, agents = row
-    implied = frozenset(each for scope in scopes.split() for each in _IMPLIED_SCOPES[scope])
+        return None
+    key_id, org_id, org, name, scopes, agent_id, person, groups, policies, agents = row
     return Key(
         id=key_id,
         org_id=org_id,
         org=org,
         name=name,
         scopes=tuple(scopes.split()),
-        effective_scopes=implied,
+        effective_scopes=implied_by(scopes.split()),
         agent_id=agent_id,
         person=person,
+        groups=tuple(json.decode(groups or "[]")),
         policies=policies and tuple(json.decode(policies)),
         agents=agents and tuple(json.decode(agents)),
     )
+
+
+def _signed_in_person(tx: Tx, person_id: int) -> Key | None:
+    row = tx.one(
+        "SELECT org_id, slug, handle, scopes, group_names FROM people "
+        "JOIN orgs ON orgs.id = org_id WHERE people.id = ? AND signed_in_at IS NOT NULL",
+        person_id,
+    )
+    if row is None:
+        return None
+    org_id, org, handle, scopes, groups = row
+    return Key(
+        id=person_id,
+        org_id=org_id,
+        org=org,
+        name=handle,
+        scopes=tuple(scopes.split()),
+        effective_scopes=implied_by(scopes.split()),
+        agent_id=None,
+        person=handle,
+        groups=tuple(json.decode(groups)),
+        signed_in=True,
+    )
+
+
+def _valid(tx: Tx, key: Key | None) -> Key:
+    if key is None:
+        raise unknown_key()
+    require_valid(tx, key.id)
+    return key
 
 
 def _hash(tx: Tx, secret: str) -> bytes:
     return tx.sealer.fingerprint(b"key " + secret.encode(errors="replace"))
 
 
-def _view(row: Row) -> KeyView:
-    key_id, name, scopes, agent_id, person, policies, agents, created_at, revoked_at = row
-    return KeyView(
-        id=key_id,
-        name=name,
-        scopes=scopes.split(),
-        agent_id=agent_id,
-        person=person,
-        policies=policies and json.decode(policies),
-        agents=agents and json.decode(agents),
-        created_at=format_time(created_at),
-        revoked_at=format_optional_time(revoked_at),
-    )
+def _as_json(names: list[str] | None) -> str | None:
+    return json.encode(names).decode() if names else None
+
+
+def _view(tx: Tx, org_id: int, key_id: int) -> KeyView:
+    for view in _views(tx, org_id, "id = ?", key_id):
+        return view
+    raise NotFound(f"there is no key {key_id}")
+
+
+def _views(tx: Tx, org_id: int, condition: str, *params: object) -> list[KeyView]:
+    columns = columns_of(KeyView, groups="group_names", suspended=why_stopped("api_keys.id"))
+    sql = f"SELECT {columns} FROM api_keys WHERE org_id = ? AND {condition}"
+    views = []
+    for row in tx.all(sql, tx.now, org_id, *params):
+        stored = dict(zip(KeyView.__struct_fields__, row, strict=True))
+        stored |= {name: stored[name] and json.decode(stored[name]) for name in _LISTS}
+        stored["scopes"] = stored["scopes"].split()
+        stored["created_at"] = format_time(stored["created_at"])
+        stored["revoked_at"] = format_optional_time(stored["revoked_at"])
+        stored["suspended"] = None if stored["revoked_at"] else stored["suspended"]
+        views.append(KeyView(**stored))
+    return views

@@ -22,7 +22,8 @@ from typing import (
 
 from aiohttp import web
 
-from vigil.orgs.keys import Key, Scope
+from vigil.orgs.keys import Key
+from vigil.orgs.scopes import Scope
 from vigil.server.door.admission import Admission
 from vigil.server.services import Services
 

@@ -29,6 +29,7 @@ from vigil.server.logs import AttemptLog
 from vigil.server.metrics import Meters
 from vigil.server.services import Services
 from vigil.server.settings import Settings
+from vigil.server.sso.checks import Checks
 from vigil.times import SECOND, Clock
 from vigil.webhooks.dispatch.dispatcher import Dispatcher
 from vigil.webhooks.outbox.queue import clear_leases
@@ -89,6 +90,13 @@ async def running_server(
         services = Services(
             settings, public_url, clock, door, db, gate, shadow, sender, dispatcher, meters
         )
+        if settings.provider:
+            from vigil.server.sso.provider import Provider
+
+            services.provider = Provider(settings.provider, clock)
+            stack.push_async_callback(services.provider.close)
+            services.checks = Checks(db, services.provider)
+            stack.push_async_callback(services.checks.close)
         attempt_log = AttemptLog(len(settings.retry_schedule) + 1)
         dispatcher.observers += [meters.observe, attempt_log.observe]
         runner = _runner(services)

@@ -1,6 +1,7 @@
 """The running parts of a server, as routes and jobs see them."""
 
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from vigil.db.database import Database
 from vigil.gate.decisions.gate import Gate
@@ -9,9 +10,13 @@ from vigil.repeats import RepeatLog
 from vigil.server.door.admission import Door
 from vigil.server.metrics import Meters
 from vigil.server.settings import Settings
+from vigil.server.sso.checks import Checks
 from vigil.times import Clock
 from vigil.webhooks.dispatch.dispatcher import Dispatcher
 from vigil.webhooks.transport.sender import Sender
+
+if TYPE_CHECKING:
+    from vigil.server.sso.provider import Provider
 
 
 @dataclass
@@ -27,4 +32,7 @@ class Services:
     dispatcher: Dispatcher
     meters: Meters
     outage_log: RepeatLog = field(default_factory=lambda: RepeatLog("vigil.server"))
+    # A server with no identity provider has neither of these.
+    provider: "Provider | None" = None
+    checks: Checks | None = None
     running: bool = False

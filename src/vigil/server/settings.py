@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from vigil.server.door.shares import DEFAULT_STORAGE
+from vigil.server.sso.settings import ProviderSettings
 from vigil.times import SECOND
 from vigil.webhooks.addresses import Network
 from vigil.webhooks.outbox.lifecycle import DEFAULT_SCHEDULE, parse_schedule
@@ -24,5 +25,6 @@ class Settings:
     proxy_checks_addresses: bool = False
     keep_args: int | None = None
     key_storage: int = DEFAULT_STORAGE  # bytes that one key may store a minute
+    provider: ProviderSettings | None = None
     admin_key: str | None = field(default=None, repr=False)
     master_key: str | None = field(default=None, repr=False)

@@ -30,7 +30,7 @@ def test_only_an_admin_changes_agents_and_webhooks(vigil, receiver, visitor_with
     changes = [
         re.sub(r".*/(\w+)/\{.*\}", lambda match: ids[match[1]], view.path)
         for view in console_views()
-        if view.method == "POST" and not re.search("sign-|review$|grants", view.path)
+        if view.method == "POST" and not re.search("sign-|sso|review$|grants", view.path)
     ]
     assert len(changes) == 10
     for path in changes:

@@ -124,7 +124,8 @@ def test_an_old_or_damaged_link_is_refused(vigil):
 @one_engine
 def test_every_page_and_form_needs_a_session(vigil):
     public = {view.path for view in console_views() if view.public}
-    assert public == {"/console/sign-in", "/console/static/{name}"}
+    sso = {f"/console/sso/{step}" for step in ("start", "callback", "orgs")}
+    assert public == {"/console/sign-in", "/console/static/{name}", *sso}
     for view in console_views():
         if not view.public:
             reply = Visitor(vigil.url).request(view.method, path_of(view))

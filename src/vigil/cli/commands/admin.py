@@ -148,6 +148,25 @@ def restore(place: "Place", file: Path | None, replaced: str | None) -> None:
         say(line)
 
 
+@command.command("unbind-handle")
+@click.argument("handle")
+@_with_place
+def unbind_handle(place: "Place", handle: str) -> None:
+    """Free a handle from the provider's account that had it.
+
+    The next account that signs in with HANDLE becomes that person, and gets their keys back.
+
+    \b
+    Example:
+      vigil admin unbind-handle reviewer@example.com
+    """
+    from vigil.admin import people
+
+    with place.open().direct(write=True) as tx:
+        people.unbind_handle(tx, handle)
+    say(f"The next account that signs in as {handle} becomes that person.")
+
+
 @command.command("copy-to-postgres")
 @_with_place
 def copy_to_postgres(place: "Place") -> None:

@@ -31,7 +31,7 @@ def command() -> None:
     "--scope",
     "scopes",
     multiple=True,
-    type=OneOf("vigil.orgs.keys:Scope"),
+    type=OneOf("vigil.orgs.scopes:Scope"),
     help="What the key may do. Repeatable.",
 )
 @click.option(
@@ -40,6 +40,7 @@ def command() -> None:
     help="Make an agent's key. '*' lets a trusted platform name the agent per call.",
 )
 @click.option("--person", help="Who has the key. With --agent, this is the agent's owner.")
+@click.option("--group", "groups", multiple=True, help="A group of that person. Repeatable.")
 @click.option(
     "--policy",
     "policies",
@@ -59,6 +60,7 @@ def create(
     scopes: tuple[str, ...],
     agent: str | None,
     person: str | None,
+    groups: tuple[str, ...],
     policies: tuple[str, ...],
     agents: tuple[str, ...],
     as_json: bool,
@@ -77,7 +79,7 @@ def create(
         raise click.UsageError("say what the key may do, with --scope, --agent or --policy")
     if bool(policies) != bool(agents) or ("policy" in scopes and not policies):
         raise click.UsageError("a key with the scope policy needs both --policy and --agents")
-    bindings = given(agent_id=agent, person=person, policies=policies, agents=agents)
+    bindings = given(agent_id=agent, person=person, groups=groups, policies=policies, agents=agents)
     scopes = scopes or ("policy" if policies else "agent",)
     key = Remote().post("/keys", {"name": name, "scopes": scopes, **bindings})
     if not as_json:
@@ -104,6 +106,7 @@ def list_keys(limit: int, as_json: bool) -> None:
             "Agent": lambda key: key["agent_id"] or key.get("agents"),
             "Created": time_column("created_at"),
             "Revoked": time_column("revoked_at"),
+            "Suspended": "suspended",
             "Person": "person",
             "Policies": "policies",
         },

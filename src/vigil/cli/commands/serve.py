@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import click
 
 from vigil.cli.options import SecretSetting, Setting, setting
+from vigil.cli.provider_options import provider_options, provider_settings
 from vigil.cli.storage import data_dir_option, database_url_option
 from vigil.errors import Invalid
 from vigil.secret_settings import secret_from
@@ -82,6 +83,7 @@ def _variables_named() -> Iterator[None]:
     type=click.IntRange(min=1),
     metavar="MIB",
 )
+@provider_options
 @_variables_named()
 def command(
     data_dir: Path,
@@ -111,6 +113,9 @@ def command(
     from vigil.server.server import Server
     from vigil.server.settings import Settings
 
+    names = [name for name in as_given if name.startswith("oidc_")]
+    oidc = {name.removeprefix("oidc_"): as_given.pop(name) for name in names}
+    oidc["proxy"] = oidc["proxy"] and _http_url(oidc["proxy"], "--oidc-proxy")
     settings = Settings(
         data_dir=data_dir.expanduser(),
         host=_host(host),
@@ -121,6 +126,7 @@ def command(
         proxy=proxy and _http_url(proxy, "--proxy"),
         keep_args=parse_duration(keep_args, "--keep-args") if keep_args else None,
         key_storage=key_storage * 2**20,
+        provider=provider_settings(oidc),
         admin_key=secret_from("VIGIL_ADMIN_KEY"),
         master_key=secret_from("VIGIL_MASTER_KEY"),
         **as_given,

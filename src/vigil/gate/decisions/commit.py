@@ -19,7 +19,7 @@ from vigil.gate.records.shadow_notes import shadow_note
 from vigil.gate.records.unit_of_work import UnitOfWork
 from vigil.ledger.store import lock
 from vigil.orgs.idempotency import Memory
-from vigil.orgs.keys import revoked_keys, unknown_key
+from vigil.orgs.validity import Deadlines
 from vigil.times import MINUTE
 
 KEPT_OF_A_COLLAPSED_AGENT = 1024  # Larger arguments leave only their hash.
@@ -46,7 +46,7 @@ def decide(
 class _Batch:
     def __init__(self, work: UnitOfWork, submissions: list[Submission]) -> None:
         self._work = work
-        self._revoked = work.head.cached(revoked_keys)
+        self._deadlines = work.head.cached(Deadlines)
         self._policies = work.head.cached(org_policies)
         self._memory = Memory(work.head, [submission.ticket for submission in submissions])
         self._holding = Holding(work, submissions)
@@ -62,8 +62,8 @@ class _Batch:
 
     def answer(self, submission: Submission) -> Decision | Outdated | Exception:
         submission.new_counter_rows = 0
-        if submission.key.id in self._revoked:
-            return unknown_key()
+        if refusal := self._deadlines.refusal(self._work.tx, submission.key.id):
+            return refusal
         agent = self._work.agents[submission.agent_id]
         if agent.collapsed_at is not None:
             return self._refuse_collapsed(submission, agent)

@@ -1,6 +1,6 @@
 """Stores grants, each of which lets one agent make one kind of call for a while.
 
-- A grant is *live* until it expires, is ended, or the key that gave it is revoked.
+- A grant is *live* until it expires or is ended, and only while whoever gave it has access.
 - At most one grant has a given coverage, so ending it leaves no twin behind.
 - A row holds no text of a call. The text stays sealed with the action, and is erased with it.
 - Grants are given, used and ended under the org's lock, so all nodes agree on their order.
@@ -15,6 +15,7 @@ from vigil.db.engine import Bulk, upsert_into
 from vigil.db.rows import columns_of
 from vigil.db.tx import Tx
 from vigil.ledger.store import Head
+from vigil.orgs.validity import works
 from vigil.times import DAY, format_time
 
 LONGEST_GRANT = DAY
@@ -39,7 +40,7 @@ class Grant(Struct):
         return None if self.rule is None else self.rule.decode()
 
 
-_LIVE = "expires_at > ? AND (SELECT revoked_at FROM api_keys WHERE api_keys.id = key_id) IS NULL"
+_LIVE = f"expires_at > ? AND {works('key_id')}"  # It takes the time twice.
 _SELECT = f"SELECT {columns_of(Grant)} FROM grants"
 _READ_COVERING = Bulk(
     "wanted bytea", f"{_SELECT} WHERE coverage IN (SELECT wanted FROM batch) AND {_LIVE}"
@@ -59,7 +60,7 @@ _SAVE = upsert_into(
 
 def covering_grants(tx: Tx, coverages: Iterable[bytes]) -> dict[bytes, Grant]:
     """The live grants among these coverages."""
-    rows = tx.bulk(_READ_COVERING, [(coverage,) for coverage in set(coverages)], tx.now)
+    rows = tx.bulk(_READ_COVERING, [(coverage,) for coverage in set(coverages)], tx.now, tx.now)
     return {grant.coverage: grant for grant in starmap(Grant, rows)}
 
 
@@ -68,7 +69,7 @@ def live_grants(tx: Tx, org_id: int, before: int, limit: int, **wanted: object) 
     condition, values = _matching(org_id, wanted)
     rows = tx.all(
         f"{_SELECT} WHERE {condition} AND {_LIVE} AND id < ? ORDER BY id DESC LIMIT ?",
-        *(*values, tx.now, before, limit),
+        *(*values, tx.now, tx.now, before, limit),
     )
     return list(starmap(Grant, rows))
 

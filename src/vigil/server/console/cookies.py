@@ -1,4 +1,4 @@
-"""The console's two cookies: the session, and a notice on its way to the next page."""
+"""The console's cookies."""
 
 from aiohttp import web
 
@@ -7,7 +7,9 @@ from vigil.server.console.visit import HOME, Notice, Visit
 from vigil.times import MINUTE, SECOND
 
 SESSION = "vigil_session"
-NOTICE = "vigil_notice"
+NOTICE = "vigil_notice"  # on its way to the next page
+BROWSER = "vigil_browser"  # ties the identity provider's answer to the browser that asked
+VOUCHED = "vigil_vouched"  # who is choosing an org
 
 _NOTICE_CHARACTERS = 600  # a cookie holds 4 KiB
 

@@ -32,6 +32,7 @@ def render(visit: Visit, html: Html) -> bytes:
         html.values,
         key=visit.key if visit.session else None,
         csrf=csrf_token(visit.services, visit.session),
+        has_provider=visit.services.provider is not None,
         notice=visit.notice,
         form=visit.form,
         query=visit.request.query,

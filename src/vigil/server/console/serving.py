@@ -139,6 +139,7 @@ def _way_back(view: View, request: web.Request) -> str:
 async def _respond(visit: Visit, reply: Reply, status: int = 200) -> web.Response:
     if isinstance(reply, Html):
         body = await asyncio.to_thread(render, visit, reply)
+        status = reply.status or status
         return web.Response(status=status, body=body, content_type="text/html", charset="utf-8")
     if isinstance(reply, Redirect):
         response = web.Response(status=303, headers={"Location": reply.location})
@@ -150,4 +151,6 @@ async def _respond(visit: Visit, reply: Reply, status: int = 200) -> web.Respons
 
 async def _error_page(visit: Visit, refusal: Refusal) -> web.Response:
     visit.notice = None
-    return await _respond(visit, Html("error.html", refusal=refusal), refusal.status)
+    return await _respond(
+        visit, Html("error.html", refusal.status, refusal=refusal, path=visit.request.path)
+    )

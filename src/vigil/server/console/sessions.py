@@ -47,7 +47,7 @@ def key_of_link(tx: Tx, link: Link) -> Key:
     return key_by_id(tx, link.key_id)
 
 
-def start_session(tx: Tx, key: Key, link: Link | None) -> str:
+def start_session(tx: Tx, key: Key, link: Link | None, ends_at: int | None = None) -> str:
     lock_as(tx, key)
     if link:
         key_of_link(tx, link)
@@ -55,9 +55,22 @@ def start_session(tx: Tx, key: Key, link: Link | None) -> str:
     token = secrets.token_urlsafe(32)
     tx.run(
         "INSERT INTO console_sessions VALUES (?, ?, ?, ?, false, ?)",
-        *(_hash(tx, token), key.org_id, key.id, link and link.nonce, tx.now + SESSION_LIFE),
+        *(_hash(tx, token), key.org_id, key.id, link and link.nonce),
+        ends_at or tx.now + SESSION_LIFE,
     )
     return token
+
+
+def move_session(tx: Tx, token: str, key: Key) -> str:
+    """Swaps a person's session for one in another org, which ends no later."""
+    ends_at = tx.value(
+        "UPDATE console_sessions SET signed_out = true WHERE hash = ? AND NOT signed_out "
+        "RETURNING expires_at",
+        _hash(tx, token),
+    )
+    if ends_at is None:
+        raise Unauthorized("sign in first")
+    return start_session(tx, key, None, ends_at)
 
 
 def key_of_session(tx: Tx, token: str) -> Key:

@@ -51,8 +51,9 @@ class Visit(Context):
 
 
 class Html:
-    def __init__(self, template: str, **values: Any) -> None:
+    def __init__(self, template: str, status: int | None = None, /, **values: Any) -> None:
         self.template = template
+        self.status = status
         self.values = values
 
 

@@ -3,7 +3,8 @@
 from aiohttp import web
 
 from vigil.db.database import Database
-from vigil.orgs.keys import Key, authenticate, unknown_key
+from vigil.orgs.keys import Key, authenticate
+from vigil.orgs.validity import unknown_key
 
 NOBODY = Key(0, 0, "", "nobody", (), frozenset(), None)
 

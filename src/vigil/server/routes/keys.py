@@ -1,7 +1,8 @@
 from msgspec import Struct, convert
 
 from vigil.orgs import keys
-from vigil.orgs.keys import CreatedKey, KeyView, NewKey, Scope
+from vigil.orgs.keys import CreatedKey, KeyView, NewKey
+from vigil.orgs.scopes import Scope
 from vigil.pages import Page, PageQuery
 from vigil.server.routing import Context, route
 
@@ -13,6 +14,7 @@ class Caller(Struct):
     agent_id: str | None
     org: str
     person: str | None
+    groups: tuple[str, ...]
     policies: tuple[str, ...] | None
     agents: tuple[str, ...] | None
 

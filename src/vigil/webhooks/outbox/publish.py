@@ -13,7 +13,8 @@ from vigil.events.shapes import GATE_FIELDS, REVIEW_FIELDS, PublishedData
 from vigil.jsontext import encode
 from vigil.ledger.store import Head, lock
 from vigil.orgs.idempotency import Memory, Ticket
-from vigil.orgs.keys import Key, revoked_keys, unknown_key
+from vigil.orgs.keys import Key
+from vigil.orgs.validity import Deadlines
 from vigil.times import DAY
 from vigil.webhooks.outbox.event_log import emit
 from vigil.webhooks.subscriptions.webhook import ActiveWebhooks
@@ -67,13 +68,13 @@ def prepare(
 def publish(tx: Tx, org_id: int, publications: list[Publication]) -> list[bytes | Exception]:
     """Each answer is the JSON of a `Published`, or of a list of them."""
     head = lock(tx, org_id)
-    revoked, subscriptions = head.cached(revoked_keys), head.cached(ActiveWebhooks)
+    deadlines, subscriptions = head.cached(Deadlines), head.cached(ActiveWebhooks)
     memory = Memory(head, [publication.ticket for publication in publications])
     answers: list[bytes | Exception] = []
     for publication in publications:
         try:
-            if publication.key.id in revoked:
-                raise unknown_key()
+            if stopped := deadlines.refusal(tx, publication.key.id):
+                raise stopped
             answer = memory.recall(publication.ticket)
             if answer is None:
                 answer = _record(head, subscriptions, publication)

@@ -5,6 +5,7 @@ from aiohttp import web
 
 from vigil.errors import Unauthorized
 from vigil.orgs.keys import Key, authenticate
+from vigil.orgs.validity import Suspended
 from vigil.server.console import cookies, sessions
 from vigil.server.console.views.reviews import queue
 from vigil.server.console.visit import (
@@ -36,7 +37,7 @@ async def sign_in_page(visit: Visit) -> Reply:
         with suppress(Unauthorized):
             key = await db.read(sessions.key_of_session, cookies.get_cookie(visit, cookies.SESSION))
             return Redirect(_first_page(visit, key))
-    return Html("sign_in.html", invited=invited, link=link, destination=_destination(visit))
+    return Html("sign_in.html", invited=invited, link=link, destination=destination(visit))
 
 
 @change(SIGN_IN, sign_in_page)
@@ -48,13 +49,13 @@ async def sign_in(visit: Visit) -> Reply:
     else:
         try:
             key = await db.read(authenticate, visit.text("key") or "")
+        except Suspended:
+            raise
         except Unauthorized:
             raise Unauthorized("that key is not known here, or it was revoked") from None
     key.require("read", "policy")
     session = await db.write_urgent(sessions.start_session, key, link)
-    response = web.Response(status=303, headers={"Location": _first_page(visit, key)})
-    cookies.set_cookie(visit, response, cookies.SESSION, session, sessions.SESSION_LIFE)
-    return response
+    return signed_in(visit, session, _first_page(visit, key))
 
 
 @change("/console/sign-out", queue)
@@ -65,12 +66,18 @@ async def sign_out(visit: Visit) -> Reply:
     return response
 
 
+def signed_in(visit: Visit, session: str, location: str) -> web.Response:
+    response = web.Response(status=303, headers={"Location": location})
+    cookies.set_cookie(visit, response, cookies.SESSION, session, sessions.SESSION_LIFE)
+    return response
+
+
 def _first_page(visit: Visit, key: Key) -> str:
     """A key with the scope `policy` can open only the pages of its policies."""
-    wanted = _destination(visit)
+    wanted = destination(visit)
     return POLICIES if key.policies and not wanted.startswith(POLICIES) else wanted
 
 
-def _destination(visit: Visit) -> str:
+def destination(visit: Visit) -> str:
     wanted = visit.request.query.get("next", "")
     return wanted if _OWN_PAGE.fullmatch(wanted) else HOME

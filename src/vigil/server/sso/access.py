@@ -1,0 +1,87 @@
+"""Changes what people may do in an org, and ends what they had open when they lose anything."""
+
+from vigil.db.tx import Tx
+from vigil.errors import Forbidden, Unauthorized
+from vigil.gate.records.grants import end_grants
+from vigil.ledger.store import Head, lock
+from vigil.orgs import groups, identities, people, validity
+from vigil.orgs.groups import GroupView
+from vigil.orgs.identities import Account
+from vigil.orgs.keys import Key, key_by_id, lock_as
+from vigil.orgs.people import PROVIDER, Person, PersonView
+from vigil.orgs.scopes import PersonScope
+from vigil.server.sso.settings import ProviderSettings
+
+
+def record_sign_in(
+    tx: Tx, settings: ProviderSettings, account: Account, refresh_token: str | None
+) -> None:
+    """Nothing is kept of someone whom no org knows or wants."""
+    identities.lock_identities(tx)
+    if identities.find_identity(tx, account.handle) or groups.orgs_that_map(tx, account.groups):
+        times = settings.check_every, settings.trust_for
+        identities.record_sign_in(tx, account, refresh_token, *times)
+
+
+def open_orgs(tx: Tx, handle: str) -> dict[str, int]:
+    """The ids of the orgs that someone may enter, by slug. There is at least one."""
+    identity = identities.find_identity(tx, handle)
+    if identity and (identity.dropped or identity.confirmed_until <= tx.now):
+        raise Unauthorized("the identity provider no longer vouches for you; sign in again")
+    mapped = groups.orgs_that_map(tx, identity.groups if identity else ())
+    if not mapped:
+        raise Forbidden(
+            f"{handle!r} is in no group that has access to VIGIL; an admin can give a group "
+            "access with `vigil groups set`"
+        )
+    found = {slug: people.find_person(tx, org_id, handle) for slug, org_id in mapped.items()}
+    orgs = {slug: mapped[slug] for slug, one in found.items() if not (one and one.disabled_at)}
+    if not orgs:
+        raise Forbidden(f"an admin has disabled {handle!r}")
+    return orgs
+
+
+def enter(tx: Tx, org_id: int, handle: str) -> Key:
+    head = lock(tx, org_id)
+    person, lost = people.admit(head, handle)
+    _cut_off(head, PROVIDER, lost)
+    return key_by_id(tx, person.id)
+
+
+def follow_provider(tx: Tx, org_id: int) -> bool:
+    head = lock(tx, org_id)
+    more, lost = people.follow_provider(head)
+    _cut_off(head, PROVIDER, lost)
+    return more
+
+
+def set_disabled(tx: Tx, caller: Key, handle: str, disabled: bool) -> PersonView:
+    head = lock_as(tx, caller)
+    _cut_off(head, caller.name, people.set_disabled(head, caller.name, handle, disabled))
+    return people.get_person(tx, head.org_id, handle)
+
+
+def map_group(tx: Tx, caller: Key, name: str, scopes: list[PersonScope] | None) -> GroupView:
+    """With no scopes, it removes the mapping."""
+    head, by = lock_as(tx, caller), caller.name
+    view = (
+        groups.map_group(head, by, name, scopes) if scopes else groups.unmap_group(head, by, name)
+    )
+    _cut_off(head, by, people.follow_mapping(head, by))
+    return view
+
+
+def _cut_off(head: Head, by: str, lost: list[Person]) -> None:
+    """A key works again when its person does, but no grant or session comes back.
+
+    A grant ends with any loss, since the lost group may be the one that could give it.
+    """
+    tx = head.tx
+    for person in lost:
+        for caller_id in validity.dependents(tx, person.id):
+            end_grants(head, by, key_id=caller_id)
+            tx.run(
+                "UPDATE console_sessions SET signed_out = true "
+                f"WHERE org_id = ? AND key_id = ? AND NOT {validity.works('key_id')}",
+                *(head.org_id, caller_id, tx.now),
+            )
