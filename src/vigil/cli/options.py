@@ -48,6 +48,9 @@ FORMAT = OneOf("vigil.webhooks.formats:FormatName")
 agents_option = click.option(
     "--agent", "agents", multiple=True, metavar="GLOB", help="Only these agents'. Repeatable."
 )
+rules_option = click.option(
+    "--rule", "rules", multiple=True, metavar="GLOB", help="Only these rules'. Repeatable."
+)
 note_option = click.option("--note", help="Why. It goes on the record, and into the event.")
 webhook_argument = click.argument("webhook_id", type=int)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from vigil.cli.options import FORMAT, agents_option, event_option
+from vigil.cli.options import FORMAT, agents_option, event_option, rules_option
 from vigil.cli.remote import given
 from vigil.errors import Invalid
 from vigil.secret_settings import indirect
@@ -26,6 +26,7 @@ _OPTIONS = [
     click.option("--ca", metavar="FILE", help="The PEM certificate of a private CA to trust."),
     click.option("--server-name", metavar="NAME", help="The name in the receiver's certificate."),
     agents_option,
+    rules_option,
     click.option(
         "--max-concurrency",
         type=int,

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from vigil.cli.options import FORMAT, agents_option, event_option
+from vigil.cli.options import FORMAT, agents_option, event_option, rules_option
 from vigil.cli.remote import given
 from vigil.events.names import EVENT_NAMES
 
@@ -12,6 +12,7 @@ from vigil.events.names import EVENT_NAMES
 @click.command("listen")
 @event_option("Only these, instead of all", multiple=True)
 @agents_option
+@rules_option
 @click.option("--format", type=FORMAT, help="The body's shape.  [default: json]")
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
 @click.option(

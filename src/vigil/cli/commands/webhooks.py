@@ -120,15 +120,15 @@ def stats(webhook_id: int, hours: int, as_json: bool) -> None:
 @click.option(
     "--clear",
     multiple=True,
-    type=click.Choice(["description", "token", "headers", "tls", "agents"]),
+    type=click.Choice(["description", "token", "headers", "tls", "agents", "rules"]),
     help="Remove this setting. Repeatable.",
 )
 @json_option
 def update(webhook_id: int, clear: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Change a webhook. Waiting deliveries use the new values.
 
-    --event, --header and --agent replace their whole list. URL and SECRET may be env:NAME or
-    file:PATH.
+    --event, --header, --agent and --rule replace their whole list. URL and SECRET may be env:NAME
+    or file:PATH.
 
     \b
     Example:

@@ -62,6 +62,13 @@ class Hold(Struct):
     def is_open(self) -> bool:
         return bool(_NEXT[self.review])
 
+    @property
+    def rule_ids(self) -> list[str]:
+        if self.rules is None:
+            return [] if self.rule is None else [self.rule.decode()]
+        rules = msgspec.json.decode(self.rules, type=list[_Rule])
+        return list(dict.fromkeys(rule for _, rule, _ in rules if rule))
+
     def check_review(self, outcome: Outcome, reviewer: str, now: int) -> None:
         if outcome not in _NEXT[self.review]:
             raise Conflict(f"action {self.action_id} was already {self.review} by {self.reviewer}")

@@ -35,6 +35,12 @@ def event_data(
     return {**GATE_FIELDS, "agent_id": agent.id, "action_id": action_id, **known}
 
 
+def _rules_behind(verdict: Verdict) -> list[str]:
+    """Judging stops early at a refusal, so only its deciding rule is sure to be known."""
+    waiting = verdict.objections if verdict.status in ("ask", "hold") else ()
+    return [rule for rule in dict.fromkeys([verdict.rule, *(one.rule for one in waiting)]) if rule]
+
+
 def record_decision(
     work: UnitOfWork,
     agent: Agent,
@@ -77,7 +83,7 @@ def record_decision(
         head.append("action.decided", entry | {"bii": bii, "policy_digest": digest})
     else:
         data = event_data(agent, action_id, status, bii, verdict.reason, digest)
-        emit(head, _EVENTS[status], data, "action.decided", entry)
+        emit(head, _EVENTS[status], data, "action.decided", entry, rules=_rules_behind(verdict))
         if status not in ("ask", "hold"):
             work.note_score_change(agent, status, action_id)
     work.note_action(status, verdict.rule)

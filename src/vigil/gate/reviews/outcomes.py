@@ -76,7 +76,7 @@ def apply_outcome(
     data = event_data(agent, hold.action_id, "hold", agent.score.bii(now), note, hold.policy_digest)
     data |= {"outcome": outcome, "reviewer": reviewer}
     fields = {"by": reviewer, "agent_id": agent.id, "action_id": hold.action_id}
-    emit(work.head, _EVENTS[outcome], data, "action.reviewed", fields)
+    emit(work.head, _EVENTS[outcome], data, "action.reviewed", fields, rules=hold.rule_ids)
     if counts_against:
         work.note_score_change(agent, "rejection", hold.action_id)
     work.changed(agent, hold)

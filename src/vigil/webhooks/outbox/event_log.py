@@ -1,11 +1,12 @@
 """Records events, lists them and counts them."""
 
 import hashlib
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from msgspec import Raw, Struct
+from msgspec import Raw, Struct, json
 
-from vigil.db.engine import insert_into
+from vigil.db.engine import Bulk, insert_into
 from vigil.db.tx import Tx
 from vigil.events.names import ENDING_EVENTS, EventName
 from vigil.events.shapes import Event
@@ -19,7 +20,12 @@ from vigil.webhooks.outbox.queue import enqueue
 from vigil.webhooks.subscriptions.webhook import ActiveWebhooks, ClaimsOutdated, Webhook
 
 _ADD_EVENT = insert_into(
-    "events", "org_id bigint, id bigint, name text, created_at bigint, data bytea"
+    "events", "org_id bigint, id bigint, name text, created_at bigint, data bytea, rules bytea"
+)
+_READ_RULES = Bulk(
+    "id bigint",
+    "SELECT id, rules FROM events "
+    "WHERE id IN (SELECT id FROM batch) AND org_id = ? AND rules IS NOT NULL",
 )
 # Ids have no gaps except at a restore, so the events need not be counted.
 # An org without a row has skipped no id since its first event.
@@ -50,11 +56,15 @@ def emit(
     kind: str,
     fields: dict[str, Any],
     *,
+    rules: Sequence[str] = (),
     webhooks: list[Webhook] | None = None,
     hash_data: bool = False,
 ) -> Event:
     """Adds an event to the caller's commit, with its ledger entry (`kind`, `fields`) and a delivery
-    for each subscriber, or for each of `webhooks`. Sets `event_id` and `ledger_seq` in `data`."""
+    for each subscriber, or for each of `webhooks`. Sets `event_id` and `ledger_seq` in `data`.
+
+    `rules` are the ids that a webhook's filter sees. They are not part of what is sent.
+    """
     event_id = head.last_event_id = head.last_event_id + 1
     if name != "ping":
         data["event_id"], data["ledger_seq"] = event_id, head.size + 1
@@ -66,16 +76,25 @@ def emit(
     head.append(kind, entry)
     tx = head.tx
     event = Event(event_id, name, tx.now, encode(data))
-    tx.defer(_ADD_EVENT, (head.org_id, event_id, name, tx.now, event.data))
+    tx.defer(
+        _ADD_EVENT,
+        (head.org_id, event_id, name, tx.now, event.data, encode(rules) if rules else None),
+    )
     tx.load += len(event.data) // 1024
     if webhooks is None:
-        webhooks = head.cached(ActiveWebhooks).matching(name, data.get("agent_id"))
+        webhooks = head.cached(ActiveWebhooks).matching(name, data.get("agent_id"), rules)
     if name in ENDING_EVENTS:
         note_ended(head, hold_key(event))
         for webhook in head.cached(ActiveWebhooks).read_by_people:
             tx.notify(ClaimsOutdated(webhook.id))  # Its lane may have claimed the hold already.
     enqueue(tx, event, webhooks)
     return event
+
+
+def rules_of(tx: Tx, org_id: int, event_ids: Iterable[int]) -> dict[int, list[str]]:
+    """Leaves out the events that have none."""
+    rows = tx.bulk(_READ_RULES, [(event_id,) for event_id in event_ids], org_id)
+    return {event_id: json.decode(rules, type=list[str]) for event_id, rules in rows}
 
 
 def list_events(tx: Tx, org_id: int, query: EventQuery) -> Page[EventView]:

@@ -23,6 +23,7 @@ MAX_BATCH = 1000
 MAX_DATA_BYTES = 256 * 1024
 MAX_DELIVERIES = 10_000
 
+_LONGEST_RULE = 256
 _TYPE_NAMES = {int: "an integer", str: "a string", float: "a number"}
 # The optional fields, with the types that each may have.
 _OPTIONAL = {
@@ -105,11 +106,16 @@ def _complete(event: NewEvent, key: Key) -> dict[str, Any]:
     return {**REVIEW_FIELDS, **data, "gate_status": "hold", "outcome": state, "source": key.name}
 
 
+def _rules(event: NewEvent) -> list[str]:
+    rule = event.data.get("rule")
+    return [rule] if isinstance(rule, str) and len(rule) <= _LONGEST_RULE else []
+
+
 def _record(head: Head, subscriptions: ActiveWebhooks, publication: Publication) -> bytes:
     audiences = []
     deliveries = 0
     for event in publication.events:
-        audiences.append(subscriptions.matching(event.event, event.data["agent_id"]))
+        audiences.append(subscriptions.matching(event.event, event.data["agent_id"], _rules(event)))
         deliveries += len(audiences[-1])
         if deliveries > MAX_DELIVERIES:
             raise TooLarge(
@@ -120,7 +126,14 @@ def _record(head: Head, subscriptions: ActiveWebhooks, publication: Publication)
     published = []
     for event, audience in zip(publication.events, audiences, strict=True):
         emit(
-            head, event.event, event.data, "event.published", by, webhooks=audience, hash_data=True
+            head,
+            event.event,
+            event.data,
+            "event.published",
+            by,
+            rules=_rules(event),
+            webhooks=audience,
+            hash_data=True,
         )
         published.append(Published(head.last_event_id, head.size))
     return encode(published if publication.is_batch else published[0])

@@ -17,6 +17,7 @@ from vigil.orgs.keys import Key, lock_as
 from vigil.pages import fitting
 from vigil.times import DAY, format_time, parse_duration, to_instant
 from vigil.webhooks.outbox.changes import changes
+from vigil.webhooks.outbox.event_log import rules_of
 from vigil.webhooks.outbox.lifecycle import delivery_ids
 from vigil.webhooks.outbox.queue import (
     ADD_DELIVERY,
@@ -34,7 +35,7 @@ log = logging.getLogger("vigil.webhooks")
 
 _CHUNK = 400
 _CLOCK_SLACK = DAY  # Events are in time order, except where the clock was stepped.
-_UNWANTED = "unsubscribed: the event no longer matches the webhook's `events` and `agents`"
+_UNWANTED = "unsubscribed: the event no longer matches the webhook's `events` and filters"
 
 
 class NewReplay(Struct, forbid_unknown_fields=True):
@@ -169,10 +170,11 @@ def _send_missed(tx: Tx, webhook: Webhook, events: dict[int, _Heading]) -> None:
 
 
 def _concerning(tx: Tx, webhook: Webhook, events: dict[int, _Heading]) -> dict[int, _Heading]:
-    """Leaves out other kinds of event, other agents' events, and the webhook's own outages."""
+    """Leaves out the events that the webhook does not ask for, and its own outages."""
     wanted = {id_: each for id_, each in events.items() if each.name in webhook.events}
     outages = {id_ for id_, each in wanted.items() if each.name == "webhook.failing"}
-    doubtful = wanted if webhook.settings.agents else outages
+    doubtful = wanted if webhook.settings.agents or webhook.settings.rules else outages
+    rules = rules_of(tx, webhook.org_id, doubtful) if webhook.settings.rules else {}
     for event in read_events(tx, webhook.org_id, doubtful).values():
         try:
             subject = msgspec.json.decode(event.data, type=_Subject)
@@ -182,7 +184,7 @@ def _concerning(tx: Tx, webhook: Webhook, events: dict[int, _Heading]) -> dict[i
             del wanted[event.id]
             continue
         own_outage = event.id in outages and bytes(subject.webhook_id) == b"%d" % webhook.id
-        if own_outage or not webhook.follows(subject.agent_id):
+        if own_outage or not webhook.follows(subject.agent_id, rules.get(event.id, ())):
             del wanted[event.id]
     return wanted
 

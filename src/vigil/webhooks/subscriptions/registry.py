@@ -49,6 +49,7 @@ class NewWebhook(Struct, forbid_unknown_fields=True):
     headers: Headers | None = None
     tls: Tls | None = None
     agents: Globs | None = None
+    rules: Globs | None = None
     max_concurrency: Concurrency = 64
 
 
@@ -63,6 +64,7 @@ class WebhookChange(Struct, forbid_unknown_fields=True):
     headers: Headers | UnsetType | None = UNSET
     tls: Tls | UnsetType | None = UNSET
     agents: Globs | UnsetType | None = UNSET
+    rules: Globs | UnsetType | None = UNSET
     max_concurrency: Concurrency | UnsetType = UNSET
     active: bool | UnsetType = UNSET
 
@@ -190,6 +192,7 @@ def _checked(given: dict[str, Any], allowed: Sequence[Network]) -> dict[str, Any
         "headers": lambda headers: checked_headers(headers) or None,
         "tls": checked_tls,
         "agents": lambda globs: globs or None,
+        "rules": lambda globs: globs or None,
     }
     return {
         name: checks[name](value) if name in checks and value is not None else value
@@ -228,6 +231,7 @@ def _public_fields(settings: WebhookSettings) -> dict[str, Any]:
         "events": settings.events,
         "format": settings.format,
         "agents": settings.agents,
+        "rules": settings.rules,
     }
 
 

@@ -54,6 +54,7 @@ class WebhookSettings(Struct, omit_defaults=True):
     headers: dict[str, str] | None = None
     tls: Tls | None = None
     agents: list[str] | None = None
+    rules: list[str] | None = None
     max_concurrency: int = 64
     secret_path: bool = False  # This stays set, or a change of format would reveal the path.
     old_secret: str | None = None

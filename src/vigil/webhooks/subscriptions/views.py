@@ -41,6 +41,7 @@ class WebhookView(Struct):
     headers: dict[str, str]
     tls: Tls | None
     agents: list[str] | None
+    rules: list[str] | None
     max_concurrency: int
     active: bool
     created_at: str
@@ -78,6 +79,7 @@ def _view(tx: Tx, row: _Row) -> WebhookView:
         headers=dict.fromkeys(settings.headers or (), MASK),
         tls=settings.tls,
         agents=settings.agents,
+        rules=settings.rules,
         max_concurrency=settings.max_concurrency,
         active=bool(row.active),
         created_at=format_time(row.created_at),

@@ -4,6 +4,7 @@ import fnmatch
 import logging
 import re
 from collections import defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 from weakref import WeakValueDictionary
 
@@ -35,8 +36,7 @@ class Webhook:
         self.events: set[str] = set(settings.events)
         if self.format.opens_incidents and self.events & AWAITING_EVENTS:
             self.events |= ENDING_EVENTS  # Only these close a hold's incident.
-        globs = settings.agents
-        self._agents = re.compile("|".join(map(fnmatch.translate, globs))) if globs else None
+        self._agents, self._rules = _pattern(settings.agents), _pattern(settings.rules)
 
     @cached_property
     def template(self) -> RequestTemplate:
@@ -46,8 +46,16 @@ class Webhook:
         message = Message(delivery_id, event, self.org, self.settings.token, public_url)
         return self.format.render(message)
 
-    def follows(self, agent_id: str | None) -> bool:
-        return self._agents is None or agent_id is None or bool(self._agents.match(agent_id))
+    def follows(self, agent_id: str | None, rules: Sequence[str]) -> bool:
+        """An event that concerns no agent passes both filters."""
+        return agent_id is None or (
+            (self._agents is None or bool(self._agents.match(agent_id)))
+            and (self._rules is None or any(map(self._rules.match, rules)))
+        )
+
+
+def _pattern(globs: list[str] | None) -> re.Pattern[str] | None:
+    return re.compile("|".join(map(fnmatch.translate, globs))) if globs else None
 
 
 # Every change seals the settings anew, so a webhook with the same bytes need not be unsealed again.
@@ -77,8 +85,8 @@ class ActiveWebhooks:
                 self._by_event[name].append(webhook)
         self.read_by_people = [each for each in self.by_id.values() if each.format.read_by_people]
 
-    def matching(self, name: str, agent_id: str | None) -> list[Webhook]:
-        return [webhook for webhook in self._by_event[name] if webhook.follows(agent_id)]
+    def matching(self, name: str, agent_id: str | None, rules: Sequence[str] = ()) -> list[Webhook]:
+        return [webhook for webhook in self._by_event[name] if webhook.follows(agent_id, rules)]
 
 
 class ClaimsOutdated(msgspec.Struct):

@@ -19,6 +19,7 @@ CREATE TABLE approvals (
     ended boolean NOT NULL,
     PRIMARY KEY (org_id, action_id, key_id)
 );
+CREATE INDEX approvals_by_key ON approvals (key_id);
 
 -- The ids of the rules behind the event, as JSON, for a replay to a webhook with `rules`.
 ALTER TABLE events ADD COLUMN rules bytea;

@@ -60,6 +60,7 @@ def _filled_from(webhook: WebhookView) -> MultiDict[str]:
         format=webhook.format,
         description=webhook.description or "",
         agents="\n".join(webhook.agents or ()),
+        rules="\n".join(webhook.rules or ()),
         ca=(webhook.tls and webhook.tls.ca) or "",
         server_name=(webhook.tls and webhook.tls.server_name) or "",
         max_concurrency=str(webhook.max_concurrency),
@@ -77,6 +78,7 @@ def _fields(visit: Visit) -> dict[str, Any]:
         "headers": _headers(_lines(visit, "headers")) or None,
         "tls": {"ca": visit.text("ca"), "server_name": visit.text("server_name")},
         "agents": _lines(visit, "agents") or None,
+        "rules": _lines(visit, "rules") or None,
     }
     return fields | {name: text for name in _DEFAULTED if (text := visit.text(name))}
 
