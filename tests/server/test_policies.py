@@ -1,11 +1,13 @@
 """Policies under names: pushing, reading and deleting them, and hearing of it."""
 
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.grants import POLICY, give, submit
+from tests.support.grants import POLICY, entries, give, submit
 from vigil.gate.records.named_policies import MAX_POLICIES
+from vigil.signing import verify
 
 
 def push(api, name, policy):
@@ -172,3 +174,28 @@ def test_of_racing_pushes_exactly_one_wins(start_vigil, engine):
         [winner] = [reply.json["policy_digest"] for reply in replies if reply.status == 200]
         assert nodes[-1].get("/policy?name=team")["policy_digest"] == winner
         expected = {"If-Match": f'"{winner}"'}
+
+
+def test_each_change_is_an_event_for_those_who_ask_for_it(vigil, receiver):
+    others = vigil.webhook(f"{receiver.url}/others")
+    webhook = vigil.webhook(receiver.url, ["policy.changed"], agents=["nobody"])
+    first = push(vigil, "team", "default: deny")
+    push(vigil, "team", "default: deny")
+    assert vigil.request("PUT", "/policy?name=team", "default: maybe").status == 422
+    second = push(vigil.new_key("admin", name="security"), "team", "mode: shadow")
+    vigil.delete("/policy?name=team")
+
+    requests = receiver.wait_for(3)
+    sent = sorted((each.json["data"] for each in requests), key=lambda data: data["event_id"])
+    fields = ("name", "policy_digest", "previous_digest", "mode", "by")
+    assert [tuple(map(data.get, fields)) for data in sent] == [
+        ("team", first, None, "enforce", "admin"),
+        ("team", second, first, "shadow", "security"),
+        ("team", None, second, None, "admin"),
+    ]
+    for each in requests:
+        assert verify(webhook["secret"], each.headers["X-VIGIL-Signature"], each.body)
+    assert [entry["data"] for entry in entries(vigil, "policy.changed")] == sent
+    for data in sent:
+        assert json.loads(vigil.get(f"/ledger/{data['ledger_seq']}")["entry"])["data"] == data
+    assert (len(vigil.deliveries(webhook)), vigil.deliveries(others)) == (3, [])

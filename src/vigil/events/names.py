@@ -10,7 +10,7 @@ GateEvent = Literal[
     "review.rejected",
     "review.escalated",
 ]
-EventName = Literal[GateEvent, "ping", "webhook.failing", "ledger.checkpoint"]
+EventName = Literal[GateEvent, "ping", "webhook.failing", "ledger.checkpoint", "policy.changed"]
 Outcome = Literal["released", "rejected", "escalated"]  # of a review
 
 URGENT_EVENTS = frozenset(["gate.collapse", "webhook.failing"])

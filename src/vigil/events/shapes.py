@@ -76,6 +76,18 @@ class CheckpointData(Struct, forbid_unknown_fields=True):
     ledger_seq: int
 
 
+class PolicyData(Struct, forbid_unknown_fields=True):
+    """`policy_digest` and `mode` are null for a deletion, and `previous_digest` for a new name."""
+
+    name: str
+    policy_digest: str | None
+    previous_digest: str | None
+    mode: Literal["enforce", "shadow"] | None
+    by: str
+    event_id: int
+    ledger_seq: int
+
+
 class Envelope(Struct, tag_field="event", forbid_unknown_fields=True):
     id: UUID
     org: str
@@ -110,6 +122,7 @@ ENVELOPES = (
     _envelope_of(
         "ledger.checkpoint", CheckpointData, "The hourly signed checkpoint of the ledger."
     ),
+    _envelope_of("policy.changed", PolicyData, "A policy was pushed or deleted."),
 )
 AnyEnvelope: Any = Union[ENVELOPES]  # noqa: UP007
 

@@ -115,7 +115,7 @@ def build_scene(vigil, receiver):
     )
     vigil.put("/policy?name=baseline", "default: abstain")
     vigil.put("/policy?name=support", TEAM_POLICY)
-    vigil.put("/policy?name=support-next", TEAM_POLICY)
+    vigil.put("/policy?name=support-next", f"mode: shadow\n{TEAM_POLICY}")
     delivery = eventually(lambda: [each for each in vigil.deliveries(failing) if each["attempts"]])
     return EMPTY_PAGES | {
         "default-policy": "/console/policy?name=default",

@@ -20,7 +20,7 @@ PAYMENT = {"tool": "send_money", "args": {"to": "an-argument"}}
 TEXTS = st.builds(lambda text, times: text * times, st.text("<&>*🦊é\n\0 a"), st.integers(1, 400))
 
 
-def rendered(format, name, **data):
+def rendered(format, name, /, **data):
     webhook = Webhook(1, 1, "acme", 1, WebhookSettings("https://a.test", [name], format, "whsec_x"))
     event = Event(1, name, 0, json.dumps(data).encode())
     return json.loads(webhook.render("an-id", event, "https://vigil.test"))
@@ -213,3 +213,23 @@ def test_splunks_indexer_acknowledgement_is_noticed(vigil, receiver, caplog):
         vigil.publish()
         assert attempted(vigil, webhook)["status"] == "delivered"
     assert caplog.text.count(advice) == 1
+
+
+@pytest.mark.parametrize(
+    ("digest", "mode", "line", "severity"),
+    [
+        ("new", "enforce", "Pushed by <@all>. It is enforced.", "info"),
+        ("new", "shadow", "It is in shadow", "info"),
+        (None, None, "Policy deleted: team", "warning"),
+    ],
+)
+def test_a_change_of_policy_is_put_into_words(digest, mode, line, severity):
+    data = {"policy_digest": digest, "previous_digest": "old", "mode": mode, "by": "<@all>"}
+    slack, pagerduty = (
+        rendered(format, "policy.changed", **data, name="team") for format in ("slack", "pagerduty")
+    )
+
+    assert line in pagerduty["payload"]["summary"]
+    assert pagerduty["payload"]["severity"] == severity
+    assert pagerduty["client_url"].endswith(f"/console/policy?name=team&digest={digest or 'old'}")
+    assert "Was old" in json.dumps(slack) and "<@all>" not in json.dumps(slack)

@@ -7,14 +7,17 @@ from msgspec.structs import asdict
 
 from vigil.db.engine import Row
 from vigil.db.tx import Tx
+from vigil.events.names import EventName
+from vigil.events.shapes import PolicyData
 from vigil.gate.policy import Mode
 from vigil.gate.records.grants import end_grants
 from vigil.gate.records.shadow_notes import note_policy_change
 from vigil.ledger.store import Head
+from vigil.webhooks.outbox.event_log import emit
 
 DEFAULT_NAME = "default"
 
-_CHANGED = "policy.changed"
+_CHANGED: EventName = "policy.changed"
 
 
 class KeptCounter(Struct, frozen=True):
@@ -100,7 +103,8 @@ def _end_version(head: Head, by: str, name: str, successor: NewVersion | None) -
     # The grants are deleted, so that going back to their policy does not revive them.
     if previous not in (None, digest):
         end_grants(head, by, policy=name)
-    head.append(_CHANGED, {"by": by, "name": name, "policy_digest": digest})
+    data = asdict(PolicyData(name, digest, previous, mode, by, event_id=0, ledger_seq=0))
+    emit(head, _CHANGED, data, _CHANGED, {"by": by, "name": name, "policy_digest": digest})
     note_policy_change(head, name, head.size, mode == "shadow")
     head.outdate_caches()
     return head.size

@@ -1,7 +1,9 @@
 """Puts an event into words, for the formats that people read. Every field is plain text."""
 
 import hashlib
+from collections.abc import Callable
 from functools import partial
+from urllib.parse import urlencode
 
 import msgspec
 from msgspec import Raw, Struct
@@ -28,7 +30,7 @@ _decode_text = msgspec.json.Decoder(str).decode
 class Summary(Struct):
     title: str
     severity: str = "info"
-    subject: str = ""  # the agent or the webhook
+    subject: str = ""  # This is the agent, the webhook or the policy.
     detail: str = ""
     facts: list[str] = []
     page: str = "/console"
@@ -50,6 +52,8 @@ def summarize(event: Event) -> Summary:
         return Summary("Test message", detail="This webhook works.")
     if event.name == "ledger.checkpoint":
         return Summary("Ledger checkpoint", detail=text("checkpoint"))
+    if event.name == "policy.changed":
+        return _policy_summary(text)
     if event.name == "webhook.failing":
         return Summary(
             "Webhook failing",
@@ -65,6 +69,21 @@ def summarize(event: Event) -> Summary:
     if "source" not in fields:
         summary.page = f"/console/actions/{text('action_id')}"
     return summary
+
+
+def _policy_summary(text: Callable[[str], str]) -> Summary:
+    name, digest, previous = text("name"), text("policy_digest"), text("previous_digest")
+    page = f"/console/policy?{urlencode({'name': name, 'digest': digest or previous})}"
+    facts = [f"Now {digest}"] if digest else []
+    if previous:
+        facts.append(f"Was {previous}")
+    if not digest:
+        return Summary("Policy deleted", "warning", name, f"Deleted by {text('by')}.", facts, page)
+    effect = (
+        "It is in shadow, and changes no answer" if text("mode") == "shadow" else "It is enforced"
+    )
+    detail = f"Pushed by {text('by')}. {effect}."
+    return Summary("Policy changed", "info", name, detail, facts, page)
 
 
 def is_ask(event: Event) -> bool:
