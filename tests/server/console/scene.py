@@ -115,12 +115,16 @@ def build_scene(vigil, receiver):
     )
     vigil.put("/policy?name=baseline", "default: abstain")
     vigil.put("/policy?name=support", TEAM_POLICY)
-    vigil.put("/policy?name=support-next", f"mode: shadow\n{TEAM_POLICY}")
+    vigil.put("/policy?name=support-next", f"mode: shadow\n{TEAM_POLICY.replace('hold', 'deny')}")
+    over_budget = call(support, "refund", chat, amount=600)
+    eventually(lambda: vigil.get(over_budget.removeprefix("/console"))["shadow"])
     delivery = eventually(lambda: [each for each in vigil.deliveries(failing) if each["attempts"]])
     return EMPTY_PAGES | {
         "default-policy": "/console/policy?name=default",
         "team-policy": "/console/policy?name=support",
         "shadow-policy": "/console/policy?name=support-next",
+        "shadow-report": "/console/policy/shadow?name=support-next",
+        "counter-hold": over_budget,
         "hold": held,
         "shell-hold": shell,
         "grant-given": given,

@@ -38,7 +38,7 @@ def test_a_teams_key_opens_only_its_own_policies(vigil, receiver):
 
     assert team.post("/console/sign-in", key=key.key).headers["Location"] == "/console/policy"
     opened = {name for name, path in pages.items() if team.get(path).status != 403}
-    assert opened == {"policy", "team-policy", "shadow-policy"}
+    assert opened == {"policy", "team-policy", "shadow-policy", "shadow-report"}
     listed = team.read("/console/policy")
     assert "support-next" in listed and "baseline" not in listed and "Ledger" not in listed
     digest = vigil.get("/policy")["policy_digest"]
