@@ -23,7 +23,7 @@ def test_an_ask_is_an_alert_that_opens_no_hold_and_leaves_the_score(vigil, agent
     assert list(delivery.json["data"].items()) == [
         ("agent_id", "assistant"),
         ("action_id", asked["action_id"]),
-        ("event_id", 1),
+        ("event_id", 2),
         ("gate_status", "ask"),
         ("bii", 1.0),
         ("reason", "Bash: rule push matched."),
@@ -42,7 +42,7 @@ def test_with_nobody_to_ask_it_is_a_hold_which_then_beats_the_ask(vigil, agent):
     held = submit(agent, "git push origin")
 
     assert told(held) == (False, "hold", "pending")
-    assert [event["event"] for event in vigil.items("/events")] == ["gate.hold"]
+    assert [event["event"] for event in vigil.items("/events")] == ["gate.hold", "policy.changed"]
     assert submit(agent, "git push origin", can_ask=True) == held
     review(vigil, held, "rejected")
     assert told(submit(agent, "git push origin", can_ask=True)) == (False, "hold", "rejected")

@@ -28,7 +28,8 @@ def decide(vigil, action, outcome):
 
 
 def events(vigil):
-    return [(event["event"], event["data"]) for event in reversed(vigil.items("/events"))]
+    found = [(event["event"], event["data"]) for event in reversed(vigil.items("/events"))]
+    return [(name, data) for name, data in found if name != "policy.changed"]
 
 
 @pytest.mark.parametrize(
