@@ -194,6 +194,14 @@ class GateMachine(ServerMachine):
         for one in (call, call._replace(**change), call, call):
             self.call(one._replace(programs=programs), True)
 
+    @rule(call=calls, reviewer=reviewers, minutes=grant_minutes)
+    def release_before_a_baseline_has_the_same_rule(self, call, reviewer, minutes):
+        payment = call._replace(programs=("pay",))
+        self.change_policy(("baseline", None))
+        self.call_and_release(payment, reviewer, minutes)
+        self.change_policy(("baseline", Policy({"pay": "hold"}, timeout=40, abstains=True)))
+        self.call(payment, False)
+
     @rule(call=calls, budget=budgets)
     def spend_as_the_window_slides(self, call, budget):
         """The last call of each round is over the budget, so its hold shows the counter."""
