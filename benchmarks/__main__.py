@@ -71,6 +71,7 @@ def _authority(folder: Path) -> tuple[trustme.CA, Path]:
 @click.option(
     "--history-events", default=5_000_000, type=click.IntRange(1), help="Fill it to this."
 )
+@click.option("--counted-calls", default=1_000_000, help="How many calls age a counter.")
 @click.option("--ca-dir", type=Path, help="Keep the CA here, for peers that trust its ca.pem.")
 @click.option(
     "--json", "json_file", type=click.File("wb", lazy=False), help="Write every run here."
@@ -86,6 +87,7 @@ def main(
     against: str | None,
     history: str | None,
     history_events: int,
+    counted_calls: int,
     ca_dir: Path | None,
     json_file: BinaryIO | None,
 ) -> None:
@@ -109,7 +111,8 @@ def main(
     with tempfile.TemporaryDirectory() as scratch:
         ca, ca_file = _authority(ca_dir or Path(scratch))
         kept = History(history, history_events) if history else None
-        runner = Runner(Plan(seconds, window, ca), known, kept, against, ca_file, report)
+        plan = Plan(seconds, window, ca, counted_calls)
+        runner = Runner(plan, known, kept, against, ca_file, report)
         try:
             uvloop.run(runner.run(chosen, wanted, rounds))
         except BenchmarkError as error:

@@ -12,6 +12,7 @@ class Plan:
     seconds: float
     window: int
     ca: trustme.CA
+    counted_calls: int = 1_000_000
 
 
 @dataclass(frozen=True)

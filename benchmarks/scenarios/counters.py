@@ -12,7 +12,6 @@ from benchmarks.scenarios import gate
 from benchmarks.scenarios.base import Figure, Plan
 from benchmarks.systems.own import Vigil
 
-CALLS_BEHIND = 1_000_000
 TURNS = 8
 
 
@@ -47,17 +46,17 @@ async def one_counter(vigil: Vigil, plan: Plan) -> AsyncIterator[Figure]:
 
 
 async def old_counter(vigil: Vigil, plan: Plan) -> AsyncIterator[Figure]:
-    """The window is about as long as the filling takes, so that the old row has many buckets."""
-    document = policy({"per": "agent", "over": "3m"})
+    """The window is a little longer than the filling, so the old row has many buckets."""
+    document = policy({"per": "agent", "over": "15m"})
     await _covered(vigil, "aging", [document])
     old, new = [payments(await vigil.server.agent(f"aging-{age}")) for age in ("old", "new")]
     async with connections(vigil.urls) as pool:
         behind = 0
-        while behind < CALLS_BEHIND:
-            behind += await flat_out(pool, 1, gate.passes(old))
+        while behind < plan.counted_calls:
+            behind += await flat_out(pool, 0.2, gate.passes(old))
         new_rate, old_rate = await _rates(pool, plan, [new, old])
     yield Figure("Passes/s, a new counter", new_rate)
-    yield Figure(f"Passes/s, a counter with {CALLS_BEHIND:,} calls", old_rate)
+    yield Figure(f"Passes/s, a counter with {plan.counted_calls:,} calls", old_rate)
     yield Figure("Old counter ÷ new", old_rate / new_rate)
 
 

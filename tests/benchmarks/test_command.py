@@ -43,9 +43,10 @@ def test_another_version_is_served_by_the_python_that_is_given(benchmark, tmp_pa
 
 
 def test_a_counter_and_ten_policies_are_each_timed_beside_the_plain_gate(benchmark):
-    options = ["--systems", "sqlite", "--scenarios", "gate-10,counter,policies"]
-    done = benchmark("benchmarks", *BRIEFLY, *options)
-    assert re.search(r"(?s)One counter ÷ none \| \d.*Ten policies ÷ one \| \d", done.stdout)
+    options = ["--systems", "sqlite", "--scenarios", "gate-10,counter*,policies"]
+    done = benchmark("benchmarks", *BRIEFLY, *options, "--counted-calls", "100")
+    for ratio in ("One counter ÷ none", "Ten policies ÷ one", "Old counter ÷ new"):
+        assert re.search(rf"{ratio} \| \d", done.stdout)
 
 
 def test_a_peer_without_an_address_is_a_usage_error(benchmark):
