@@ -28,6 +28,7 @@ from vigil.db.sqlite import Sqlite
 from vigil.db.store import master_keys, open_store
 from vigil.db.tx import Tx
 from vigil.errors import Conflict, Invalid, Refusal
+from vigil.gate.records.approvals.store import end_approvals
 from vigil.gate.records.grants import end_grants
 from vigil.gate.reviews.expiry import void_releases
 from vigil.ledger.reading import get_entry
@@ -173,6 +174,7 @@ def _begin_anew(head: Head, replaced: LastNumbers | None) -> None:
         },
     )
     end_grants(head, OPERATOR)
+    end_approvals(head, OPERATOR)  # They may have gone into a release that was used.
 
 
 def _carry_all_over(tx: Tx, replaced: Replaced) -> Iterator[str]:

@@ -97,7 +97,9 @@ def test(
 
 
 def _print_interruptions(report: dict[str, Any]) -> None:
-    for title, kind in (("Rule", "rule"), ("Program or tool", "program")):
+    titles = {"rule": "Rule", "program": "Program or tool"}
+    titles |= {"review": "Must be approved by"} if report["reviews"] else {}
+    for kind, title in titles.items():
         rows = [
             row | {kind: row[kind] or "(no rule)", "example": row["example"][:_EXAMPLE_WIDTH]}
             for row in report[f"{kind}s"][:_TOP]

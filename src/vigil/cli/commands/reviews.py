@@ -4,6 +4,7 @@ import sys
 
 import click
 
+from vigil.cli.approval_lines import approval_facts, list_entry, still_needed
 from vigil.cli.exits import Exit, Failure
 from vigil.cli.grant_offer import offer_lines
 from vigil.cli.options import OneOf, action_filters, note_option
@@ -58,14 +59,16 @@ def list_reviews(
     Example:
       vigil reviews list --agent billing
     """
+    holds = list(Remote().items("/actions", limit=limit, review=state, agent_id=agent, **filters))
     print_table(
-        Remote().items("/actions", limit=limit, review=state, agent_id=agent, **filters),
+        holds,
         {
             "ID": "action_id",
             "Agent": "agent_id",
             "Tool": "tool",
             "Review": "review",
             "Expires": time_column("expires_at"),
+            **({"Needs": list_entry} if any(map(list_entry, holds)) else {}),
             "Reason": "reason",
         },
         as_json=as_json,
@@ -89,6 +92,7 @@ def show(action_id: int, as_json: bool) -> None:
     action = Remote().get(f"/actions/{action_id}")
     if not as_json:
         facts = {name: value for name, value in action.items() if name not in (*_LAST, "salt")}
+        facts |= {"approval": None} | approval_facts(action)
         action = {
             name: value
             for name, value in (facts | {name: action[name] for name in _LAST}).items()
@@ -110,7 +114,8 @@ def show(action_id: int, as_json: bool) -> None:
 def release(action_id: int, note: str | None, grant: str | None, yes: bool, as_json: bool) -> None:
     """Let a held call run, once.
 
-    With --grant, it first shows what the grant would cover, and asks you to confirm.
+    If its rule asks for several people, this is your approval. With --grant, it first shows what
+    the grant would cover, and asks you to confirm.
 
     \b
     Example:
@@ -152,6 +157,22 @@ def escalate(action_id: int, note: str | None, as_json: bool) -> None:
     _decide(action_id, "escalated", note, as_json)
 
 
+@command.command()
+@action_argument
+@note_option
+@json_option
+def withdraw(action_id: int, note: str | None, as_json: bool) -> None:
+    """Take back a release that is not yet used. The call is then rejected.
+
+    \b
+    Example:
+      vigil reviews withdraw 42 --note "The invoice was a duplicate"
+    """
+    action = Remote().post(f"/actions/{action_id}/withdraw", given(note=note))
+    message = f"Withdrew the release of {action_id}: {action['tool']} by {action['agent_id']}."
+    report(action, message, as_json=as_json)
+
+
 def _show_offer(action_id: int, grant: str) -> None:
     duration = format_duration(parse_duration(grant, "--grant"))
     offer = Remote().get(f"/actions/{action_id}")["grant_offer"]
@@ -177,7 +198,12 @@ def _decide(
 ) -> None:
     review = given(outcome=outcome, note=note, grant=grant)
     action = Remote().post(f"/actions/{action_id}/review", review)
-    message = f"{outcome.capitalize()} {action_id}: {action['tool']} by {action['agent_id']}."
+    call = f"{action_id}: {action['tool']} by {action['agent_id']}."
+    message = f"{outcome.capitalize()} {call}"
+    if outcome == "released" and (needed := still_needed(action)):
+        message = f"Approved {call} It stays held, and needs {needed}."
+    if action["approval"] and action["approval"]["unreleasable"]:
+        message += f" {action['approval']['unreleasable']}"
     if grant:
         message += " The grant is in force: see `vigil grants list`."
     report(action, message, as_json=as_json)

@@ -119,6 +119,7 @@ class Gate:
             conversation=request.conversation,
             ticket=ticket,
             can_ask=request.can_ask,
+            requester=request.requester,
         )
 
     async def _decide(

@@ -1,6 +1,7 @@
 """Decides a call that no policy refuses, by its hold, its release or its grants."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import msgspec
 from msgspec.structs import replace
@@ -8,6 +9,9 @@ from msgspec.structs import replace
 from vigil.gate.decisions.case import Case
 from vigil.gate.decisions.submission import Decision, Submission
 from vigil.gate.policy import Objection, Verdict
+from vigil.gate.records.approvals.approvers import Approver, approvers_by_key
+from vigil.gate.records.approvals.panel import decode_panel
+from vigil.gate.records.approvals.store import approvals_of, note_groups, standing
 from vigil.gate.records.grants import Grant, covering_grants, rejected_calls
 from vigil.gate.records.hold import Hold, encode_rules
 from vigil.gate.records.objections import seal_readings, unseal_readings
@@ -46,7 +50,7 @@ class Holding:
                 return allowed
         elif verdict.status in ("pass", "alert"):
             return case.record(verdict)
-        elif grants := self._grants_for(submission, verdict.objections):
+        elif grants := self._grants_for(case, verdict.objections):
             return self._use_grants(case, grants)
         elif verdict.status == "ask" and submission.can_ask:
             return case.record(verdict)
@@ -66,25 +70,49 @@ class Holding:
                     return awaited
         return hold if hold and hold.fingerprint else None
 
-    def _grants_for(self, submission: Submission, objections: Sequence[Objection]) -> list[Grant]:
+    def _grants_for(self, case: Case, objections: Sequence[Objection]) -> list[Grant]:
         """The grants that satisfy the objections, or none unless every one of them is satisfied."""
+        submission = case.submission
         coverages = submission.assessed.coverages if submission.assessed else {}
-        found = [self._grants.get(coverages.get(one, b"")) for one in objections]
-        if not all(found) or submission.fingerprint in self._rejected:
+        found = [
+            grant for one in objections if (grant := self._grants.get(coverages.get(one, b"")))
+        ]
+        if not found or len(found) < len(objections) or submission.fingerprint in self._rejected:
             return []
-        return list({grant.id: grant for grant in found if grant}.values())
+        if case.has_reviews:
+            panel, givers = case.panel(), self._givers
+            for objection, grant in zip(objections, found, strict=True):
+                giver = givers.get(grant.key_id)
+                if not (giver and panel.satisfies(objection, [giver])):
+                    return []
+        return list({grant.id: grant for grant in found}.values())
+
+    @cached_property
+    def _givers(self) -> dict[int, Approver]:
+        return approvers_by_key(self._work.tx, (grant.key_id for grant in self._grants.values()))
+
+    def _unapproved(self, case: Case, hold: Hold) -> list[Objection]:
+        """The objections whose reviews, as they read now, the hold's approvals do not meet."""
+        objections = case.ruling.verdict.objections
+        if hold.panel is None:
+            return [one for one in objections if one.reviews]
+        work, panel = self._work, case.panel().owned_by(decode_panel(hold.panel).owners)
+        approvers = standing(
+            approvals_of(work.tx, work.head.org_id, [hold.action_id])[hold.action_id]
+        )
+        return [one for one in objections if not panel.satisfies(one, approvers)]
 
     def _use_release(self, case: Case, hold: Hold) -> Decision | None:
-        """Voids the release instead if the call is now held by what its reviewer never saw."""
+        """Voids the release instead if the call now needs more than its reviewers gave."""
         work, submission, agent = self._work, case.submission, case.agent
-        unseen = hold.unseen(
+        unmet = self._unapproved(case, hold) + hold.unseen(
             case.ruling.verdict.objections,
             unseal_readings(work.tx.sealer, hold.readings),
             reads_bii=submission.assessed is None or submission.assessed.bii is not None,
         )
-        grant_ids = [grant.id for grant in self._grants_for(submission, unseen)]
+        grant_ids = [grant.id for grant in self._grants_for(case, unmet)]
         work.changed(hold)
-        if unseen and not grant_ids:
+        if unmet and not grant_ids:
             hold.end(work.now)
             voided = {"by": _POLICY, "agent_id": agent.id, "action_ids": [hold.action_id]}
             work.head.append("releases.voided", voided)
@@ -129,6 +157,10 @@ class Holding:
             policy_digest=decision.policy_digest,
             ledger_seq=decision.ledger_seq,
         )
+        if case.has_reviews:
+            panel = case.panel()
+            hold.panel = msgspec.json.encode(panel)
+            note_groups(work.head, hold.action_id, panel.groups)
         work.changed(hold)
         return hold
 

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from vigil.errors import Forbidden, Invalid
 from vigil.fields import Name
 from vigil.gate.policy import CallText, arguments_text
+from vigil.gate.records.approvals.panel import requester_of
 from vigil.gate.records.objections import Conversation, conversation_of
 from vigil.jsontext import parse, shape
 from vigil.orgs.keys import ANY_AGENT
@@ -26,6 +27,7 @@ class Request(Struct, gc=False):
     conversation: Conversation | None
     wait: float
     can_ask: bool
+    requester: str | None
 
 
 def read_action(body: bytes, bound_agent: str | None) -> Request:
@@ -34,7 +36,9 @@ def read_action(body: bytes, bound_agent: str | None) -> Request:
     context = action.context or {}
     arguments = arguments_text(action.args, context)
     call = CallText(_agent_id(action, bound_agent), action.tool, arguments)
-    return Request(call, conversation_of(context), action.wait, action.can_ask)
+    return Request(
+        call, conversation_of(context), action.wait, action.can_ask, requester_of(context)
+    )
 
 
 def _agent_id(action: NewAction, bound_agent: str | None) -> str:

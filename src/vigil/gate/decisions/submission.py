@@ -22,6 +22,7 @@ class Submission(Struct):
     conversation: Conversation | None
     ticket: Ticket | None
     can_ask: bool
+    requester: str | None
     # This is None while the agent seems to be collapsed, or one of its policies is not loaded.
     assessed: Assessed | None = None
     retry_after: int = 0  # If set, a collapsed agent has been refused too often to be recorded.

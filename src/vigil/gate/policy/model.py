@@ -12,6 +12,8 @@ Status = Literal["pass", "alert", "ask", "hold", "deny", "collapse"]
 STRICTNESS: dict[Status, int] = {status: rank for rank, status in enumerate(get_args(Status))}
 Mode = Literal["enforce", "shadow"]
 
+OWNER = "owner"  # In a review's `by`, this is the agent's owner, and never a group.
+
 _SHOWN_NAME = 128
 
 
@@ -59,6 +61,20 @@ class Reading(Struct, frozen=True):
     value: Decimal
 
 
+class Quorum(Struct, frozen=True, omit_defaults=True):
+    """A `review`: how many different people must approve, and from where."""
+
+    by: tuple[str, ...] = ()  # It has groups, or `owner`. Without any, it takes any reviewer.
+    approvals: int = 1
+
+    def __str__(self) -> str:
+        people = "1 person" if self.approvals == 1 else f"{self.approvals} people"
+        names = ["the agent's owner" if name == OWNER else name for name in self.by]
+        if self.by == (OWNER,):
+            return names[0]
+        return f"{people} from {' or '.join(names)}" if names else f"{people} with the scope review"
+
+
 class Objection(Struct, frozen=True):
     """One cause of a verdict stricter than `alert`. `part` and `grant` can quote the call."""
 
@@ -71,6 +87,7 @@ class Objection(Struct, frozen=True):
     policy: str | None = None  # These two are None if no policy covers the call.
     policy_digest: str | None = None
     counters: tuple[Reading, ...] = ()  # These are what the rule read.
+    reviews: tuple[Quorum, ...] = ()  # A release must meet all of these.
 
 
 class Verdict(Struct, frozen=True):

@@ -101,13 +101,15 @@ class Policy:
                 findings += _matches(judgement) if judgement.complete else judgement.findings
         finally:
             self._runtime.end()
-        reporter = Reporter(shown_tool(name), self._unmatched)
+        reporter = Reporter(shown_tool(name), self._unmatched, self.fields)
         uses = counting.uses(findings) if counting else ()
         if counting:
             clauses = reporter.clauses(counting.refusals + findings)
         else:
             clauses = [reporter.verdict(findings)] if findings else []
-        assessment = Assessment(self.digest, self.hold_timeout, not self._default, clauses, uses)
+        assessment = Assessment(
+            self.digest, self.hold_timeout, not self._default, clauses, uses, self.fields.review
+        )
         return assessment, judgement.complete
 
     def _parts(self, tool: str, call: Call, allowance: Allowance) -> list[Subject]:

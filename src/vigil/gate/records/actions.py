@@ -13,6 +13,7 @@ from vigil.fields import Name
 from vigil.gate.policy import Status, canonical_tool
 from vigil.gate.policy.model import Objection
 from vigil.gate.records.action_search import newest_ids
+from vigil.gate.records.approvals.views import ApprovalView, approval_views
 from vigil.gate.records.arguments import SEALED_SIZE, unseal_arguments
 from vigil.gate.records.conversations import conversation_hash
 from vigil.gate.records.hold import Review
@@ -62,6 +63,7 @@ class ActionView(Struct):
     expires_at: str | None
     used_at: str | None
     grant_ids: list[int]  # These grants allowed the call.
+    approval: ApprovalView | None  # Only a call that was held under a `review` has this.
     # These two are null for an agent's key, which learns nothing of shadow policies.
     shadow: list[ShadowVerdict] | None
     shadow_pending: list[str] | None  # These shadow policies have yet to judge the call.
@@ -80,6 +82,7 @@ def _select(arguments: str, objections: str) -> Bulk:
         action_id="id",
         agent_id="actions.agent_id",
         objections=objections,
+        approval="NULL",
         shadow="NULL",
         shadow_pending="NULL",
         grant_offer="NULL",
@@ -144,6 +147,9 @@ def _read(tx: Tx, key: Key, ids: list[int]) -> list[ActionView]:
     views = [ActionView(*row) for row in rows]
     in_force = policies_in_force(tx, key.org_id) if any(view.objections for view in views) else {}
     views = [_decoded(tx, view, in_force) for view in views]
+    approvals = approval_views(tx, key, (view.action_id for view in views if view.review))
+    for view in views:
+        view.approval = approvals.get(view.action_id)
     if "read" in key.effective_scopes:
         arrived, pending = shadow_verdicts(tx, key.org_id, ids)
         for view in views:

@@ -3,7 +3,8 @@
 - A hold is *live*, and the same action joins it, until it expires or its release is used.
 - It is *open* while `pending` or `escalated`. Only an open hold takes a review.
 - It is escalated at most once, and then someone else must decide it.
-- A release is used at most once: using it ends the hold's life.
+- A release is used at most once: using it ends the hold's life. Until then it can be
+  withdrawn, which makes it a rejection.
 - A release satisfies only the rules that the hold recorded, since its reviewer saw no others.
 - It satisfies a rule that reads a counter only while that counter is no higher than was shown.
 """
@@ -50,6 +51,7 @@ class Hold(Struct):
     reason: bytes
     policy_digest: str
     ledger_seq: int
+    panel: bytes | None = None  # This is the JSON of a `Panel`, if any rule has a `review`.
     escalated_by: str | None = None
     escalation_note: bytes | None = None
     reviewer: str | None = None
@@ -76,6 +78,15 @@ class Hold(Struct):
             raise Conflict(f"the hold on action {self.action_id} has ended")
         if reviewer == self.escalated_by:
             raise Forbidden("you escalated this hold, so someone else must decide it")
+
+    def check_withdrawal(self, now: int) -> None:
+        action = f"action {self.action_id}"
+        if self.review != "released":
+            raise Conflict(f"{action} is {self.review}, so it has no release to withdraw")
+        if self.used_at is not None:
+            raise Conflict(f"the release of {action} was already used, so the call may have run")
+        if self.fingerprint is None or now >= self.expires_at:
+            raise Conflict(f"the release of {action} has already ended unused")
 
     def apply(self, outcome: Outcome, reviewer: str, note: str | None, now: int) -> None:
         self.review, self.reviewer, self.reviewed_at = outcome, reviewer, now

@@ -55,7 +55,7 @@ class Objections(Struct, frozen=True, array_like=True):
 
     def offer(self, agent_id: str, in_force: Mapping[str, PolicyInForce]) -> GrantOffer | None:
         covers = list(self.offered(in_force).values())
-        if covers and self.conversation:
+        if covers and self.conversation and not any(map(_needs_several, self.items)):
             return GrantOffer(agent_id, self.conversation.id, covers)
         return None
 
@@ -72,8 +72,13 @@ class Objections(Struct, frozen=True, array_like=True):
         return {
             at: GrantText(one.policy, one.policy_digest, one.rule, one.grant)
             for at, one in enumerate(self.items if self.conversation else ())
-            if one.grant and one.policy and one.policy_digest and not (one.failed or one.counters)
+            if one.grant and one.policy and one.policy_digest
+            if not (one.failed or one.counters or _needs_several(one))
         }
+
+
+def _needs_several(objection: Objection) -> bool:
+    return any(review.approvals > 1 for review in objection.reviews)
 
 
 def conversation_of(context: dict[str, Any]) -> Conversation | None:

@@ -43,7 +43,7 @@ _SAVE_HOLD = upsert_into(
     "org_id bigint, action_id bigint, agent_id text, fingerprint bytea, review text, "
     "timeout bigint, expires_at bigint, escalated_by text, escalation_note bytea, reviewer text, "
     "note bytea, reviewed_at bigint, used_at bigint, rules bytea, readings bytea, "
-    "grant_ids bytea",
+    "grant_ids bytea, panel bytea",
     key="org_id, action_id",
 )
 _ADD_SCORE_CHANGE = insert_into(

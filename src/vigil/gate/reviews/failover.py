@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from vigil.db.database import Database
+from vigil.gate.records.approvals.store import end_approvals
 from vigil.gate.records.grants import end_grants
 from vigil.gate.reviews.expiry import void_releases
 from vigil.ledger.store import Head
@@ -30,6 +31,7 @@ def _void(head: Head) -> None:
     if voided := void_releases(head):
         head.append("releases.voided", {"by": _BY, "action_ids": voided})
     end_grants(head, _BY)
+    end_approvals(head, _BY)
     head.tx.notify(_Failover(head.org_id, head.tx.timeline, len(voided)))
 
 

@@ -2,6 +2,7 @@
 
 from vigil.db.tx import Tx
 from vigil.errors import Forbidden, Unauthorized
+from vigil.gate.records.approvals.store import end_approvals
 from vigil.gate.records.grants import end_grants
 from vigil.ledger.store import Head, lock
 from vigil.orgs import groups, identities, people, validity
@@ -72,14 +73,15 @@ def map_group(tx: Tx, caller: Key, name: str, scopes: list[PersonScope] | None) 
 
 
 def _cut_off(head: Head, by: str, lost: list[Person]) -> None:
-    """A key works again when its person does, but no grant or session comes back.
+    """A key works again when its person does, but no grant, approval or session comes back.
 
-    A grant ends with any loss, since the lost group may be the one that could give it.
+    The first two end with any loss, since the lost group may be the one that could give them.
     """
     tx = head.tx
     for person in lost:
         for caller_id in validity.dependents(tx, person.id):
             end_grants(head, by, key_id=caller_id)
+            end_approvals(head, by, key_id=caller_id)
             tx.run(
                 "UPDATE console_sessions SET signed_out = true "
                 f"WHERE org_id = ? AND key_id = ? AND NOT {validity.works('key_id')}",

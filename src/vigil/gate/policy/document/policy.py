@@ -11,6 +11,7 @@ from vigil.gate.policy.cel.translate import unknown
 from vigil.gate.policy.cel.values import Unjudgeable, exact_number
 from vigil.gate.policy.document.examples import MAX_EXAMPLES, check_example
 from vigil.gate.policy.document.fields import duration, entries, expression, given_fields, one_of
+from vigil.gate.policy.document.review import check_review
 from vigil.gate.policy.document.shapes import DEFAULTS, Counter, Document, Rule
 from vigil.gate.policy.model import STRICTNESS, Mistake, Mode
 from vigil.gate.policy.subjects import FILE_USES
@@ -38,7 +39,7 @@ def check_document(data: object) -> Generator[None, None, Document]:
     document.mode = one_of(get_args(Mode), fields.get("mode", "enforce"), "mode")
     document.agents, document.counters = _agents(fields), _counters(fields)
     document.shell, document.files = _shell(fields), _files(fields)
-    document.grant = _grant(fields)
+    document.grant, document.review = _grant(fields), check_review(data)
     lists = fields.get("lists", {})
     if not isinstance(lists, dict):
         raise Mistake("lists must map names to lists, as in `lists: {payees: [a, b]}`", "lists")
@@ -127,7 +128,13 @@ def _rule(entry: object, *place: str | int) -> Rule:
     if not isinstance(reason, str) or len(reason := " ".join(reason.split())) > MAX_REASON:
         raise Mistake(f"reason must be text of at most {MAX_REASON} characters", *place, "reason")
     then = one_of(list(STRICTNESS), fields["then"], *place, "then")
-    return Rule(str(name), when, then, reason, _grant(fields, *place))
+    review = check_review(entry, *place)
+    if review and then != "hold":
+        raise Mistake(
+            f"review belongs on a rule with `then: hold`; no reviewer sees a call that gets {then}",
+            *(*place, "review"),
+        )
+    return Rule(str(name), when, then, reason, _grant(fields, *place), review)
 
 
 def _grant(fields: dict[str, Any], *place: str | int) -> str:

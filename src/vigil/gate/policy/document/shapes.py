@@ -5,7 +5,7 @@ from typing import Any, Literal, get_args
 import msgspec
 from msgspec import Struct
 
-from vigil.gate.policy.model import Mode, Status
+from vigil.gate.policy.model import Mode, Quorum, Status
 
 JSON = msgspec.json.Encoder(decimal_format="number", order="deterministic")
 
@@ -28,6 +28,7 @@ class Rule(Struct, omit_defaults=True):
     then: Status
     reason: str = ""
     grant: str = ""
+    review: Quorum | None = None
 
 
 class Example(Struct, omit_defaults=True):
@@ -59,3 +60,4 @@ class Document(Struct, omit_defaults=True):
     agents: list[str] = []  # Without any, the policy covers every agent.
     mode: Mode = "enforce"
     counters: dict[str, Counter] = {}
+    review: Quorum | None = None

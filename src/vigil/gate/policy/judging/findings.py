@@ -2,8 +2,10 @@
 
 from typing import NamedTuple
 
-from vigil.gate.policy.document import Rule
-from vigil.gate.policy.model import STRICTNESS, Objection, Status, Verdict
+from msgspec.structs import replace
+
+from vigil.gate.policy.document import Document, Rule
+from vigil.gate.policy.model import STRICTNESS, Objection, Quorum, Status, Verdict
 from vigil.gate.policy.settling.assessment import Clause, Conditional, Fallback
 from vigil.gate.policy.settling.formula import Formula
 from vigil.gate.policy.subjects import Subject
@@ -49,8 +51,8 @@ class Finding(NamedTuple):
 class Reporter:
     """Words one call's findings."""
 
-    def __init__(self, tool: str, unmatched: str) -> None:
-        self._tool, self._unmatched = tool, unmatched
+    def __init__(self, tool: str, unmatched: str, policy: Document) -> None:
+        self._tool, self._unmatched, self._policy = tool, unmatched, policy
         self._objections: set[Objection] = set()
 
     def clauses(self, findings: list[Finding]) -> list[Clause]:
@@ -93,5 +95,15 @@ class Reporter:
         program = subject.command["name"][:MAX_GRANT] if subject.command else None
         details = (subject.text, program, grant) if len(self._objections) < _MAX_OBJECTIONS else ()
         objection = Objection(status, rule.id if rule else None, bool(failure), *details)
+        if status in ("ask", "hold") and (reviews := self._reviews(rule, bool(failure))):
+            objection = replace(objection, reviews=reviews)
         self._objections.add(objection)
         return objection
+
+    def _reviews(self, rule: Rule | None, failed: bool) -> tuple[Quorum, ...]:
+        """A rule that failed might have matched, or might have left the call to the default."""
+        own, top = rule and rule.review, self._policy.review
+        unmatched = rule is None or (
+            failed and (own is None or self._policy.default in ("ask", "hold", "abstain"))
+        )
+        return tuple(dict.fromkeys(one for one in (own, top if unmatched else None) if one))

@@ -58,11 +58,12 @@ class Judgement:
         self._conditions: dict[str, dict[Formula, If]] = {}  # Each rule has left these.
         self._further_terms = 0
         self._rank = -1
+        self._steps: list[Step] = []
 
     def apply(self, steps: list[Step]) -> None:
         """The steps come strictest first."""
-        run_all = self._runtime.run_all
-        for step in steps:
+        run_all, self._steps = self._runtime.run_all, steps
+        for at, step in enumerate(steps):
             if self._rank >= STRICTNESS["deny"] and self._rank >= max(
                 STRICTNESS[step.rule.then], STRICTNESS[step.on_failure]
             ):
@@ -84,13 +85,17 @@ class Judgement:
                 if self._runtime.exhausted:
                     self.complete = False
                     self._matched.add(id(WHOLE_CALL))  # A failure is no milder than the default.
+                    self._fail_reviewed(steps[at + 1 :], WHOLE_CALL, cause)
                     return
 
     def finish(self, default: Status | None, grant: Program | None) -> None:
         """Fails each part that cannot be judged, and gives any default to each that is left."""
-        for part in self._parts:
-            if part.problem:
-                self._add(strictest("hold", default or "hold"), None, part, failure=part.problem)
+        unjudged = [part for part in self._parts if part.problem]
+        for part in unjudged:
+            self._add(strictest("hold", default or "hold"), None, part, failure=part.problem)
+        if unjudged:
+            on_parts = [step for step in self._steps if step.reads_command or step.reads_file]
+            self._fail_reviewed(on_parts, unjudged[0], unjudged[0].problem)
         if default is None:
             return
         for part in self._parts if id(WHOLE_CALL) not in self._matched else ():
@@ -104,6 +109,12 @@ class Judgement:
                 self._add(default, None, part, grant)
         if not self._parts:
             self._add(default, None, WHOLE_CALL)
+
+    def _fail_reviewed(self, steps: list[Step], subject: Subject, cause: str) -> None:
+        """These rules never had their say, and that must not spare the call their reviews."""
+        for step in steps:
+            if step.rule.review:
+                self._add(step.on_failure, step.rule, subject, failure=cause)
 
     def _reduce(self, step: Step, guard: bool | None, subject: Subject) -> tuple[bool | None, str]:
         """The answer of a rule that reads counters, and the cause if it fails.

@@ -6,7 +6,7 @@ from decimal import Decimal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from vigil.gate.policy.model import STRICTNESS, Objection, Reading, Verdict
+from vigil.gate.policy.model import STRICTNESS, Objection, Quorum, Reading, Verdict
 from vigil.gate.policy.settling.formula import Formula, simplify
 
 
@@ -47,6 +47,7 @@ class Assessment(Struct, frozen=True):
     is_baseline: bool
     clauses: Sequence[Clause]  # Of those that are equally strict, the first decides.
     counters: tuple[CounterUse, ...] = ()
+    review: Quorum | None = None  # This is the policy's top-level one.
 
     @property
     def reads(self) -> set[str]:

@@ -69,6 +69,6 @@ def _uncovered(tool: str, baselines: Sequence[Opinion]) -> Ruling:
     cause = "only policies that abstain cover" if baselines else "no policy covers"
     reason = f"{shown_tool(tool)}: {cause} this agent, so the call is held."
     timeout = min((opinion.assessment.hold_timeout for opinion in baselines), default=HOUR)
-    return Ruling(
-        Verdict("hold", None, reason, (Objection("hold", None),)), None, NO_DIGEST, timeout
-    )
+    reviews = dict.fromkeys(one.assessment.review for one in baselines)
+    objection = Objection("hold", None, reviews=tuple(one for one in reviews if one))
+    return Ruling(Verdict("hold", None, reason, (objection,)), None, NO_DIGEST, timeout)

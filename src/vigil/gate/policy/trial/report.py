@@ -24,11 +24,13 @@ class Report:
             kind |= {"policy": ruling.policy, "rule": verdict.rule}
             first = {**kind, "calls": 0, "first": place}
             self._changes.setdefault((*kind.values(),), first)["calls"] += 1
-        # A call counts once for each rule that stopped it, and once for each program or tool.
+        # A call counts once for each rule that stopped it, each program or tool, and each review.
         parts: dict[tuple[str, str | None], str | None] = {}
         for each in verdict.objections:
             parts.setdefault(("rule", each.rule), each.part)
             parts.setdefault(("program", each.program or tool), each.part)
+            for review in each.reviews if verdict.status == "hold" else ():
+                parts.setdefault(("review", str(review)), each.part)
         for (column, name), part in parts.items():
             first = {column: name, "calls": 0, "first": place, "example": part or tool}
             self._interruptions.setdefault((column, name), first)["calls"] += 1
@@ -48,4 +50,5 @@ class Report:
             "interrupted": verdicts.total() - verdicts["pass"] - verdicts["alert"],
             "rules": [row for row in interruptions if "rule" in row],
             "programs": [row for row in interruptions if "program" in row],
+            "reviews": [row for row in interruptions if "review" in row],
         }

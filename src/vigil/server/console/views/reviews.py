@@ -11,7 +11,7 @@ from vigil.gate.policy import Status
 from vigil.gate.policy.document import Counter
 from vigil.gate.records.actions import ActionQuery, ActionView
 from vigil.gate.reviews.grants import GrantQuery
-from vigil.gate.reviews.outcomes import NewReview
+from vigil.gate.reviews.reviewing import NewReview, Withdrawal
 from vigil.jsontext import shape
 from vigil.pages import Page
 from vigil.server.console.rendering import indented
@@ -21,7 +21,7 @@ from vigil.server.routes.actions import get_action, list_actions
 from vigil.server.routes.agents import get_agent
 from vigil.server.routes.grants import list_grants
 from vigil.server.routes.policy import PolicyQuery, get_policy
-from vigil.server.routes.reviews import review_action
+from vigil.server.routes.reviews import review_action, withdraw_release
 from vigil.visible import visible
 
 _PRECEDING = 8
@@ -103,6 +103,12 @@ async def review(visit: Visit) -> Reply:
     outcome = visit.text("outcome") or (grant and "released")
     new = shape({"outcome": outcome, "note": visit.text("note"), "grant": grant}, NewReview)
     await review_action(visit, visit.id, new)
+    return Redirect(f"/console/actions/{visit.id}")
+
+
+@change(f"/console/actions/{ID}/withdraw", action_page)
+async def withdraw(visit: Visit) -> Reply:
+    await withdraw_release(visit, visit.id, shape({"note": visit.text("note")}, Withdrawal))
     return Redirect(f"/console/actions/{visit.id}")
 
 
