@@ -56,7 +56,7 @@ def test_a_peer_without_an_address_is_a_usage_error(benchmark):
 def test_each_kind_of_interface_is_timed(benchmark):
     done = benchmark("benchmarks.interfaces", "--rounds", "1", "--actions", "10")
     kinds = set(re.findall(r"^([\w ]+): .* \d+\.\d\d$", done.stdout, re.MULTILINE))
-    assert kinds == {"API route", "Console page", "Command", "Hook", "Adapter"}
+    assert kinds == {"API route", "Console page", "Command", "Hook", "HTTP hook", "Adapter"}
 
 
 def test_a_healthy_receiver_is_timed_beside_hanging_ones(benchmark):
