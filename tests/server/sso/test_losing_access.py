@@ -7,6 +7,9 @@ from tests.server.sso.signing_in import entries, map_group
 from tests.support import grants
 from tests.support.api import Api
 from tests.support.waiting import eventually
+from vigil.errors import Forbidden
+from vigil.server.console.sessions import key_of_session
+from vigil.server.sso import access
 
 HANDLE = "lead@example.com"
 COMMENT = "gh pr comment 1"
@@ -182,6 +185,15 @@ def test_a_late_refusal_of_an_old_token_does_not_undo_a_new_sign_in(sso, vigil, 
     sso.next_check("lead")
     sso.next_check("lead")
     assert sso.person("lead")["status"] == "active" and "grant" in lead.working()
+
+
+def test_a_request_that_waited_is_judged_by_what_its_person_has_now(sso, vigil, provider, lead):
+    db = vigil.services.db
+    caller = vigil.call(db.read, key_of_session, lead.visitor.cookies["vigil_session"])
+    provider.add("lead", "reviewers")
+    sso.next_check("lead")
+    with pytest.raises(Forbidden, match="have just changed"):
+        vigil.call(db.write, access.map_group, caller, "reviewers", ["admin"])
 
 
 def test_a_person_whom_only_a_key_names_can_be_disabled(vigil):

@@ -5,6 +5,7 @@ import hmac
 import ssl
 import subprocess
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from urllib.parse import parse_qsl, urlsplit
@@ -275,6 +276,29 @@ def test_strangers_store_nothing_and_cost_the_provider_one_request(sso, vigil, p
     for name in ("state", "nonce", "code_challenge"):
         assert len({each[name] for each in asked}) == 100
     assert asked[0]["scope"] == "openid email groups offline_access"
+
+
+@pytest.mark.one_engine
+def test_made_up_codes_reach_the_provider_a_few_at_a_time_and_delay_no_check(sso, vigil, provider):
+    sso.sign_in("reviewer", "reviewers")
+    stranger, callback = sso.begin("nobody")
+    answer, waiting, go_on = provider.answer, [], threading.Event()
+
+    def keep_codes_waiting(path, form, authorization):
+        if "code" in form:
+            waiting.append(form)
+            go_on.wait(30)
+        return answer(path, form, authorization)
+
+    provider.answer, stored = keep_codes_waiting, stored_rows(vigil)
+    with ThreadPoolExecutor(20) as pool:
+        replies = pool.map(stranger.get, [callback] * 20)
+        eventually(lambda: len(waiting) >= 4)
+        sso.next_check("reviewer")
+        at_once = len(waiting)
+        go_on.set()
+        assert {reply.status for reply in replies} == {401}
+    assert (at_once, stored_rows(vigil)) == (4, stored)
 
 
 @pytest.mark.one_engine

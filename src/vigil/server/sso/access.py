@@ -32,8 +32,8 @@ def open_orgs(tx: Tx, handle: str) -> dict[str, int]:
     mapped = groups.orgs_that_map(tx, identity.groups if identity else ())
     if not mapped:
         raise Forbidden(
-            f"{handle!r} is in no group that has access to VIGIL; an admin can give a group "
-            "access with `vigil groups set`"
+            f"your account, {handle!r}, is in no group that has access to VIGIL; "
+            "ask an admin to give one of your groups a scope"
         )
     found = {slug: people.find_person(tx, org_id, handle) for slug, org_id in mapped.items()}
     orgs = {slug: mapped[slug] for slug, one in found.items() if not (one and one.disabled_at)}

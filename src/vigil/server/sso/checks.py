@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 _AT_ONCE = 16
 _ASKING_SECONDS = CLAIM_LIFE / SECOND / 2
 _STOP_SECONDS = 3
+_FAILED = "a person could not be confirmed"
 
 
 class Checks:
@@ -59,6 +60,8 @@ class Checks:
             self._warn(fault.cause)
         except (Unauthorized, TimeoutError) as fault:
             self._warn(str(fault) or "the identity provider took too long")
+        except Exception:
+            logging.getLogger("vigil.sso").exception(_FAILED)
         await self._record(claim, answer)
 
     async def _ask(self, claim: Claim, answer: Answer) -> None:
@@ -82,4 +85,4 @@ class Checks:
                 await asyncio.sleep(1)
 
     def _warn(self, cause: str) -> None:
-        self._log.write(logging.WARNING, "a person could not be confirmed", {"cause": cause})
+        self._log.write(logging.WARNING, _FAILED, {"cause": cause})

@@ -19,6 +19,7 @@ Claims = dict[str, Any]
 _ALGORITHMS = [
     *(f"{family}{bits}" for family in ("RS", "PS", "ES") for bits in (256, 384, 512)),
     "Ed25519",
+    "EdDSA",
 ]
 _CLOCK_SKEW_SECONDS = 60
 _MOST_GROUPS = 1000
@@ -96,7 +97,7 @@ def account_of(claims: Claims, settings: ProviderSettings) -> Account:
             "verify it there, and sign in again"
         )
     if handle != handle.strip() or handle.lower().startswith("vigil:"):
-        raise Forbidden(f"{handle!r} cannot be a person's name in VIGIL")
+        raise Forbidden(f"your handle, {handle!r}, cannot be a person's name in VIGIL")
     given = claims.get(settings.groups_claim) or []
     groups = given if isinstance(given, list) else [given]
     if len(groups) > _MOST_GROUPS:
