@@ -1,12 +1,33 @@
+import asyncio
+import threading
 import time
 
 import pytest
 
 from tests.support.metrics import scrape
-from tests.support.shadow import call, enforce, paused, push, report, rule, said, verdicts
+from tests.support.shadow import PATIENCE, call, enforce, paused, push, report, rule, said, verdicts
+from tests.support.waiting import eventually
+from vigil.gate.policy.workers import Workers
 
 REFUNDED = {"refunded": {"when": 'tool == "refund"', "add": "args.amount", "per": "agent"}}
 BUDGET = rule("budget", 'tool == "refund" && counters.refunded + args.amount > 500', "deny")
+
+
+@pytest.fixture
+def slow_save(monkeypatch):
+    """The first turn that judges a call sets `judged`, and is saved only after `go_on` is set."""
+    judged, go_on, run = threading.Event(), threading.Event(), Workers.run
+
+    async def run_and_wait(*arguments):
+        turn = await run(*arguments)
+        if turn.judged and not judged.is_set():
+            judged.set()
+            await asyncio.to_thread(go_on.wait, PATIENCE)
+        return turn
+
+    monkeypatch.setattr(Workers, "run", run_and_wait)
+    yield judged, go_on
+    go_on.set()
 
 
 def test_a_shadow_policy_changes_no_answer_event_or_score(vigil):
@@ -131,3 +152,40 @@ def test_nodes_share_the_counters_and_judge_each_call_once(start_vigil):
 
     assert said(nodes[1], *ids) == ["pass"] * 20 + ["deny"] * 10
     assert report(nodes[2])["judged"] == 30
+
+
+def test_a_turn_that_a_switch_to_enforce_overtakes_is_not_saved(vigil, slow_save):
+    judged, go_on = slow_save
+    enforce(vigil)
+    agent = vigil.agent()
+    push(vigil, BUDGET, counters=REFUNDED)
+    overtaken = call(agent, amount=1)
+    assert judged.wait(PATIENCE)
+    enforce(vigil, BUDGET, name="candidate", counters=REFUNDED)
+    call(agent, amount=500)
+    go_on.set()
+
+    assert said(vigil, overtaken) == ["skipped"]
+    assert (
+        agent.post("/actions", {"tool": "refund", "args": {"amount": 1}})["gate_status"] == "deny"
+    )
+
+
+@pytest.mark.postgres_only
+def test_a_turn_that_another_node_overtakes_is_not_saved(start_vigil, slow_save):
+    (judged, go_on), first = slow_save, start_vigil()
+    enforce(first)
+    agent = first.agent()
+    push(first, BUDGET, counters=REFUNDED)
+    call(agent, amount=100)
+    assert judged.wait(PATIENCE)
+    second, large = start_vigil(), call(agent, amount=400)
+    assert said(second, large) == ["pass"]
+    second.stop()
+    first.advance("6s")
+    go_on.set()
+    last = call(agent, amount=1)
+    eventually(lambda: scrape(first)("vigil_shadow_calls_total", result="judged"), PATIENCE)
+
+    assert said(first, last) == ["deny"]
+    assert scrape(first)("vigil_shadow_calls_total", result="judged") == 1
