@@ -2,6 +2,7 @@
 
 import re
 import time
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 
@@ -37,6 +38,29 @@ def parse_duration(text: str, field: str) -> int:
         f"{field}: {text[:64]!r} is not a duration from 1ms to 3650d; "
         "write it like 30s, 5m, 1h30m or 7d"
     )
+
+
+def parse_time(text: str) -> int | None:
+    """Returns None unless the text is a time with its zone."""
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+    except ValueError:
+        return None
+    return to_instant(moment) if moment.tzinfo else None
+
+
+def parse_deadline(text: str, field: str, now: int) -> int:
+    """The text is a time in the future, or how long it is until then."""
+    deadline = parse_time(text)
+    if deadline is None:
+        with suppress(Invalid):
+            deadline = now + parse_duration(text, field)
+    if deadline is None or not now < deadline <= now + _LONGEST:
+        raise Invalid(
+            f"{field}: give a duration like 90d, or a time with its zone, at most 3650d ahead; "
+            f"the time is now {format_time(now)}"
+        )
+    return deadline
 
 
 def format_duration(duration: int) -> str:

@@ -34,6 +34,7 @@ from vigil.gate.reviews.expiry import void_releases
 from vigil.ledger.reading import get_entry
 from vigil.ledger.store import Head, lock, new_origin
 from vigil.orgs.orgs import OPERATOR, org_ids, org_slug
+from vigil.orgs.validity import IN_FORCE
 from vigil.times import Clock, to_instant
 from vigil.webhooks.outbox.event_log import skip_event_ids
 from vigil.webhooks.outbox.queue import clear_leases
@@ -196,8 +197,8 @@ def _carry_all_over(tx: Tx, replaced: Replaced) -> Iterator[str]:
         for kind, things in kinds.items():
             yield f"  {kind.replace('_', ' ')}: {', '.join(map(str, things))}"
         if not tx.one(
-            "SELECT 1 FROM api_keys WHERE org_id = ? AND scopes LIKE ? AND revoked_at IS NULL",
-            *(org_id, "admin%"),
+            f"SELECT 1 FROM api_keys WHERE org_id = ? AND scopes LIKE ? AND {IN_FORCE}",
+            *(org_id, "admin%", tx.now),
         ):
             yield f"No admin key of {slug} is left: run `vigil admin recover-key --org {slug}`."
     if rotated:

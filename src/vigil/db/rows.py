@@ -8,6 +8,11 @@ def columns_of(kind: type[Struct], **expressions: str) -> str:
     return ", ".join(expressions.get(name, name) for name in kind.__struct_fields__)
 
 
+def contains(text: str) -> str:
+    """An SQL condition: `text` has the one parameter in it, in any case, with no wildcards."""
+    return f"replace(lower({text}), lower(?), '') <> lower({text})"
+
+
 def upsert_of(kind: type[Struct], table: str, *, key: str) -> str:
     """Stores one struct, whose values are given as `astuple` gives them."""
     names = kind.__struct_fields__

@@ -2,19 +2,21 @@
 
 import re
 import secrets
-from typing import Annotated
+from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, json
 from msgspec.structs import asdict, replace
 
-from vigil.db.rows import columns_of
+from vigil.db.rows import columns_of, contains
 from vigil.db.tx import Tx
 from vigil.errors import Conflict, Forbidden, Invalid, NotFound
 from vigil.fields import Name, PolicyName
 from vigil.ledger.store import Head, lock
+from vigil.orgs.owners import owner_of, set_owner
 from vigil.orgs.people import find_person, person_named
 from vigil.orgs.scopes import PersonScope, Scope, implied_by
 from vigil.orgs.validity import (
+    IN_FORCE,
     Cause,
     add_dependency,
     inherit_dependencies,
@@ -23,7 +25,7 @@ from vigil.orgs.validity import (
     why_stopped,
 )
 from vigil.pages import Page, PageQuery, page_of
-from vigil.times import format_optional_time, format_time
+from vigil.times import format_optional_time, parse_deadline
 
 ANY_AGENT = "*"
 
@@ -31,7 +33,10 @@ _LONE_SCOPES = ("agent", "policy")  # Such a key is bound, and another scope wou
 _BINDING = Meta(min_length=1, max_length=100)
 _CHOSEN_KEY = re.compile(r"[!-~]{24,256}")
 _LISTS = ("groups", "policies", "agents")
-_OWNED = "FROM api_keys WHERE org_id = ? AND person IS NOT NULL AND revoked_at IS NULL"
+_TIMES = ("created_at", "expires_at", "last_used_at", "revoked_at")
+_STATUS = """CASE
+    WHEN revoked_at IS NOT NULL THEN 'revoked' WHEN expires_at <= ? THEN 'expired' ELSE 'active'
+END"""
 
 
 class Key(Struct, frozen=True):
@@ -46,6 +51,7 @@ class Key(Struct, frozen=True):
     agent_id: str | None
     person: str | None = None
     groups: tuple[str, ...] = ()
+    expires_at: int | None = None
     signed_in: bool = False  # If so, `id` is the person's and `name` is their handle.
     # These two bind a key with the scope `policy`, and are None for any other.
     policies: tuple[str, ...] | None = None
@@ -58,6 +64,16 @@ class Key(Struct, frozen=True):
                 f"{self.name!r} has {', '.join(self.scopes)}"
             )
 
+    @property
+    def sees_only_its_own(self) -> bool:
+        """True of a member who cannot read the whole org."""
+        return "member" in self.effective_scopes and "read" not in self.effective_scopes
+
+    @property
+    def reads_arguments(self) -> bool:
+        """True if it may read the arguments of every call that it can see."""
+        return "review" in self.effective_scopes or self.sees_only_its_own
+
     def require_policy(self, name: str) -> None:
         if self.policies is not None and name not in self.policies:
             raise Forbidden(
@@ -67,7 +83,10 @@ class Key(Struct, frozen=True):
 
 
 class NewKey(Struct, forbid_unknown_fields=True):
-    """The scope `agent` needs `agent_id`. The scope `policy` needs `policies` and `agents`."""
+    """`agent` needs `agent_id`, `member` needs `person`, and `policy` `policies` and `agents`.
+
+    `expires_at` is a time with its zone, or a duration such as `90d`.
+    """
 
     name: Name
     scopes: Annotated[list[Scope], Meta(min_length=1, max_length=5)]
@@ -76,6 +95,12 @@ class NewKey(Struct, forbid_unknown_fields=True):
     groups: Annotated[list[Name], _BINDING] | None = None
     policies: Annotated[list[PolicyName], _BINDING] | None = None
     agents: Annotated[list[Name], _BINDING] | None = None
+    expires_at: str | None = None
+
+
+class KeyQuery(PageQuery):
+    person: Name | None = None
+    search: Name | None = None  # This is a part of the key's name, person or agent.
 
 
 class KeyView(Struct):
@@ -91,7 +116,10 @@ class KeyView(Struct):
     agents: list[str] | None
     made_by: str | None
     created_at: str
+    expires_at: str | None
+    last_used_at: str | None
     revoked_at: str | None
+    status: Literal["active", "suspended", "expired", "revoked"]
     suspended: Cause | None
 
 
@@ -120,15 +148,6 @@ def lock_as(tx: Tx, key: Key) -> Head:
     return head
 
 
-def agent_owners(tx: Tx, org_id: int) -> dict[str, str]:
-    """The owner of each agent that has one, whichever key the agent calls with."""
-    return dict(tx.all(f"SELECT agent_id, person {_OWNED} AND agent_id IS NOT NULL", org_id))
-
-
-def create_key(tx: Tx, caller: Key, new: NewKey) -> CreatedKey:
-    return issue_key(lock_as(tx, caller), new, caller.name, maker=caller)
-
-
 def issue_key(
     head: Head,
     new: NewKey,
@@ -142,7 +161,9 @@ def issue_key(
     tx = head.tx
     scopes = sorted(set(new.scopes))
     person = person_named(head, new.person) if new.person else None
-    new = replace(new, scopes=scopes, person=person.handle if person else None)
+    expires_at = _expiry(new, maker, tx.now)
+    handle = person.handle if person else None
+    new = replace(new, scopes=scopes, person=handle, expires_at=format_optional_time(expires_at))
     _check_bindings(new, scopes)
     _check_owner(head, new)
     _check_name(head, new)
@@ -163,11 +184,14 @@ def issue_key(
         "agents": _as_json(new.agents),
         "made_by": by,
         "created_at": tx.now,
+        "expires_at": expires_at,
     }
     marks = ", ".join("?" for _ in row)
     tx.run(f"INSERT INTO api_keys ({', '.join(row)}) VALUES ({marks})", *row.values())
     if person:
         add_dependency(tx, key_id, person.id, "named")
+    if person and new.agent_id:
+        set_owner(tx, head.org_id, new.agent_id, person.handle)
     if maker and maker.signed_in:
         add_dependency(tx, key_id, maker.id, made_as)
     elif maker:
@@ -179,15 +203,46 @@ def issue_key(
 def revoke_key(tx: Tx, caller: Key, key_id: int) -> KeyView:
     head = lock_as(tx, caller)
     view = _view(tx, head.org_id, key_id)
+    if "admin" not in caller.effective_scopes and view.person != caller.person:
+        raise _no_such_key(key_id)
     if view.revoked_at is None:
         tx.run("UPDATE api_keys SET revoked_at = ? WHERE id = ?", tx.now, key_id)
         head.record_change("key.revoked", {"by": caller.name, "key_id": key_id, "name": view.name})
     return _view(tx, head.org_id, key_id)
 
 
-def list_keys(tx: Tx, org_id: int, query: PageQuery) -> Page[KeyView]:
-    views = _views(tx, org_id, "id < ? ORDER BY id DESC LIMIT ?", query.before, query.limit + 1)
+def list_keys(tx: Tx, caller: Key, query: KeyQuery) -> Page[KeyView]:
+    conditions: dict[str, object] = {"id < ?": query.before}
+    if "admin" not in caller.effective_scopes:
+        conditions["person = ?"] = caller.person
+    if query.person:
+        person = find_person(tx, caller.org_id, query.person)
+        conditions["? = person"] = person and person.handle
+    if query.search:
+        text = "name || ' ' || coalesce(person, '') || ' ' || coalesce(agent_id, '')"
+        conditions[contains(text)] = query.search
+    condition = f"{' AND '.join(conditions)} ORDER BY id DESC LIMIT ?"
+    views = _views(tx, caller.org_id, condition, *conditions.values(), query.limit + 1)
     return page_of(views, [view.id for view in views], query.limit)
+
+
+def is_name_taken(head: Head, name: str) -> bool:
+    sql = "SELECT 1 FROM api_keys WHERE org_id = ? AND name = ?"
+    return head.tx.one(sql, head.org_id, name) is not None
+
+
+def _expiry(new: NewKey, maker: Key | None, now: int) -> int | None:
+    """Otherwise a key could outlast its expiry by making another."""
+    latest = maker.expires_at if maker else None
+    if new.expires_at is None:
+        return latest
+    wanted = parse_deadline(new.expires_at, "expires_at", now)
+    if latest and wanted > latest:
+        raise Invalid(
+            "expires_at: a key cannot outlast the key that makes it, which expires at "
+            f"{format_optional_time(latest)}"
+        )
+    return wanted
 
 
 def _check_bindings(new: NewKey, scopes: list[Scope]) -> None:
@@ -197,6 +252,8 @@ def _check_bindings(new: NewKey, scopes: list[Scope]) -> None:
     for field, scope in (("agent_id", "agent"), ("policies", "policy"), ("agents", "policy")):
         if (scope in scopes) != (getattr(new, field) is not None):
             raise Invalid(f"{field}: give it for a key with the scope {scope!r}, and for no other")
+    if "member" in scopes and not new.person:
+        raise Invalid("person: give it for a key with the scope 'member'")
     if new.groups and not new.person:
         raise Invalid("groups: only a person has groups, so give `person` too")
     for glob in new.agents or ():
@@ -209,8 +266,11 @@ def _check_owner(head: Head, new: NewKey) -> None:
         return
     if new.agent_id == ANY_AGENT:
         raise Invalid("person: a key for any agent cannot name an owner; make a key for each agent")
-    owner = head.tx.value(f"SELECT person {_OWNED} AND agent_id = ?", head.org_id, new.agent_id)
-    if owner not in (None, new.person):
+    owner = owner_of(head.tx, head.org_id, new.agent_id)
+    if owner not in (None, new.person) and head.tx.one(
+        f"SELECT 1 FROM api_keys WHERE person = ? AND org_id = ? AND agent_id = ? AND {IN_FORCE}",
+        *(owner, head.org_id, new.agent_id, head.tx.now),
+    ):
         raise Conflict(
             f"person: the agent {new.agent_id!r} is owned by {owner!r}; "
             "to change its owner, first revoke the keys that name them"
@@ -220,7 +280,7 @@ def _check_owner(head: Head, new: NewKey) -> None:
 def _check_name(head: Head, new: NewKey) -> None:
     if new.name.strip().lower().startswith("vigil:"):
         raise Invalid("name: names that start with 'vigil:' are VIGIL's own; choose another")
-    if head.tx.one("SELECT 1 FROM api_keys WHERE org_id = ? AND name = ?", head.org_id, new.name):
+    if is_name_taken(head, new.name):
         raise Conflict(f"name: a key is or was named {new.name!r}; choose another name")
     # The ledger names a key by its name, and a person by their handle.
     namesake = find_person(head.tx, head.org_id, new.name)
@@ -231,12 +291,12 @@ def _check_name(head: Head, new: NewKey) -> None:
 def _stored_key(tx: Tx, column: str, value: object) -> Key | None:
     row = tx.one(
         "SELECT api_keys.id, org_id, slug, name, scopes, agent_id, person, group_names, policies, "
-        f"agents FROM api_keys JOIN orgs ON orgs.id = org_id WHERE {column} = ?",
+        f"agents, expires_at FROM api_keys JOIN orgs ON orgs.id = org_id WHERE {column} = ?",
         value,
     )
     if row is None:
         return None
-    key_id, org_id, org, name, scopes, agent_id, person, groups, policies, agents = row
+    key_id, org_id, org, name, scopes, agent_id, person, groups, policies, agents, expires_at = row
     return Key(
         id=key_id,
         org_id=org_id,
@@ -247,6 +307,7 @@ def _stored_key(tx: Tx, column: str, value: object) -> Key | None:
         agent_id=agent_id,
         person=person,
         groups=tuple(json.decode(groups or "[]")),
+        expires_at=expires_at,
         policies=policies and tuple(json.decode(policies)),
         agents=agents and tuple(json.decode(agents)),
     )
@@ -293,19 +354,26 @@ def _as_json(names: list[str] | None) -> str | None:
 def _view(tx: Tx, org_id: int, key_id: int) -> KeyView:
     for view in _views(tx, org_id, "id = ?", key_id):
         return view
-    raise NotFound(f"there is no key {key_id}")
+    raise _no_such_key(key_id)
+
+
+def _no_such_key(key_id: int) -> NotFound:
+    return NotFound(f"there is no key {key_id}")
 
 
 def _views(tx: Tx, org_id: int, condition: str, *params: object) -> list[KeyView]:
-    columns = columns_of(KeyView, groups="group_names", suspended=why_stopped("api_keys.id"))
+    stopped = why_stopped("api_keys.id")
+    columns = columns_of(KeyView, groups="group_names", status=_STATUS, suspended=stopped)
     sql = f"SELECT {columns} FROM api_keys WHERE org_id = ? AND {condition}"
     views = []
-    for row in tx.all(sql, tx.now, org_id, *params):
+    for row in tx.all(sql, tx.now, tx.now, org_id, *params):
         stored = dict(zip(KeyView.__struct_fields__, row, strict=True))
         stored |= {name: stored[name] and json.decode(stored[name]) for name in _LISTS}
         stored["scopes"] = stored["scopes"].split()
-        stored["created_at"] = format_time(stored["created_at"])
-        stored["revoked_at"] = format_optional_time(stored["revoked_at"])
-        stored["suspended"] = None if stored["revoked_at"] else stored["suspended"]
+        stored |= {name: format_optional_time(stored[name]) for name in _TIMES}
+        if stored["status"] != "active":
+            stored["suspended"] = None
+        elif stored["suspended"]:
+            stored["status"] = "suspended"
         views.append(KeyView(**stored))
     return views

@@ -11,14 +11,15 @@ from typing import Literal
 from msgspec import Struct, convert, json
 from msgspec.structs import astuple, replace
 
-from vigil.db.rows import columns_of, upsert_of
+from vigil.db.rows import columns_of, contains, upsert_of
 from vigil.db.tx import Tx
 from vigil.errors import Forbidden, NotFound
+from vigil.fields import Name
 from vigil.ledger.store import Head
 from vigil.orgs.groups import GroupScopes, group_scopes, scopes_of
 from vigil.orgs.identities import Identity, find_identity, fold
 from vigil.orgs.scopes import PersonScope, implied_by
-from vigil.orgs.validity import SHUT_OUT, add_dependency
+from vigil.orgs.validity import IN_FORCE, SHUT_OUT, add_dependency
 from vigil.pages import Page, PageQuery, page_of
 from vigil.times import format_optional_time, format_time
 
@@ -49,6 +50,10 @@ class Person(Struct):
         return json.decode(self.group_names, type=list[str])
 
 
+class PersonQuery(PageQuery):
+    search: Name | None = None  # This is a part of their handle, or of a group's name.
+
+
 class PersonView(Struct):
     """Someone whom only a key names has no `signed_in_at`, `groups` or `scopes` here."""
 
@@ -61,10 +66,17 @@ class PersonView(Struct):
     signed_in_at: str | None
     confirmed_until: str | None
     disabled_at: str | None
+    keys: int  # This many keys name them, and are neither revoked nor expired.
+    last_used_at: str | None  # This is the last use of a session or a key of theirs.
 
 
 _COLUMNS = columns_of(Person)
 _SAVE = upsert_of(Person, "people", key="id")
+_THEIR_KEYS = "FROM api_keys WHERE person = handle AND api_keys.org_id = people.org_id"
+_USE = (
+    f"(SELECT count(*) {_THEIR_KEYS} AND {IN_FORCE}), "
+    f"(SELECT max(last_used_at) {_THEIR_KEYS}), last_used_at"
+)
 _BEHIND = """signed_in_at IS NOT NULL AND revision <> coalesce(
     (SELECT revision FROM identities WHERE identities.folded_handle = people.folded_handle), 0
 )"""
@@ -136,8 +148,12 @@ def get_person(tx: Tx, org_id: int, handle: str) -> PersonView:
     return view
 
 
-def list_people(tx: Tx, org_id: int, query: PageQuery) -> Page[PersonView]:
-    views = _views(tx, org_id, "id < ? ORDER BY id DESC LIMIT ?", query.before, query.limit + 1)
+def list_people(tx: Tx, org_id: int, query: PersonQuery) -> Page[PersonView]:
+    conditions: dict[str, object] = {"id < ?": query.before}
+    if query.search:
+        conditions[contains("handle || ' ' || group_names")] = query.search
+    condition = f"{' AND '.join(conditions)} ORDER BY id DESC LIMIT ?"
+    views = _views(tx, org_id, condition, *conditions.values(), query.limit + 1)
     return page_of(views, [view.id for view in views], query.limit)
 
 
@@ -191,11 +207,16 @@ def _standing(person: Person) -> set[tuple[str, str]]:
 
 
 def _views(tx: Tx, org_id: int, condition: str, *params: object) -> list[PersonView]:
-    sql = f"SELECT {SHUT_OUT}, {_COLUMNS} FROM people WHERE org_id = ? AND {condition}"
-    return [_view(Person(*row), cause, tx.now) for cause, *row in tx.all(sql, org_id, *params)]
+    sql = f"SELECT {SHUT_OUT}, {_USE}, {_COLUMNS} FROM people WHERE org_id = ? AND {condition}"
+    return [
+        _view(Person(*row), cause, keys, max(by_key or 0, by_session or 0) or None, tx.now)
+        for cause, keys, by_key, by_session, *row in tx.all(sql, tx.now, org_id, *params)
+    ]
 
 
-def _view(person: Person, shut_out: Status | None, now: int) -> PersonView:
+def _view(
+    person: Person, shut_out: Status | None, keys: int, used_at: int | None, now: int
+) -> PersonView:
     confirmed_until = person.confirmed_until if person.signed_in_at else None
     lapsed = confirmed_until is not None and confirmed_until <= now
     return PersonView(
@@ -208,4 +229,6 @@ def _view(person: Person, shut_out: Status | None, now: int) -> PersonView:
         signed_in_at=format_optional_time(person.signed_in_at),
         confirmed_until=format_optional_time(confirmed_until),
         disabled_at=format_optional_time(person.disabled_at),
+        keys=keys,
+        last_used_at=format_optional_time(used_at),
     )

@@ -3,17 +3,18 @@
 from collections.abc import Iterable
 from typing import Literal
 
-Scope = Literal["read", "publish", "review", "admin", "agent", "policy"]
+Scope = Literal["read", "publish", "review", "admin", "agent", "policy", "member"]
 # The scopes that a group can be mapped to.
-PersonScope = Literal["read", "review", "admin"]
+PersonScope = Literal["member", "read", "review", "admin"]
 
 _IMPLIED: dict[str, frozenset[Scope]] = {
     "read": frozenset({"read"}),
     "publish": frozenset({"publish"}),
     "review": frozenset({"read", "review"}),
-    "admin": frozenset({"read", "publish", "review", "admin"}),
+    "admin": frozenset({"read", "publish", "review", "admin", "member"}),
     "agent": frozenset({"agent"}),
     "policy": frozenset({"policy"}),
+    "member": frozenset({"member"}),
 }
 
 

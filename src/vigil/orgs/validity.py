@@ -8,9 +8,12 @@ from typing import Literal
 
 from vigil.db.tx import Tx
 from vigil.errors import Unauthorized
+from vigil.times import format_time
 
 Cause = Literal["disabled", "dropped", "unmapped", "demoted", "unconfirmed"]
 
+# An SQL condition on `api_keys`, which takes the time. A suspended key is still in force.
+IN_FORCE = "revoked_at IS NULL AND (expires_at IS NULL OR expires_at > ?)"
 # Why a row of `people` is shut out of its org, or NULL.
 SHUT_OUT = """CASE
     WHEN people.disabled_at IS NOT NULL THEN 'disabled'
@@ -23,6 +26,8 @@ _DEPENDENCIES = "dependencies JOIN people ON people.id = person_id"
 _LIMITS = f"""(
     SELECT org_id, id AS caller_id, -3 AS ends_at, 'revoked' AS cause, NULL AS handle
     FROM api_keys WHERE revoked_at IS NOT NULL
+    UNION ALL
+    SELECT org_id, id, expires_at, 'expired', NULL FROM api_keys WHERE expires_at IS NOT NULL
     UNION ALL
     SELECT org_id, caller_id, -2, {SHUT_OUT}, handle FROM {_DEPENDENCIES}
     WHERE {SHUT_OUT} IS NOT NULL
@@ -82,6 +87,8 @@ def require_valid(tx: Tx, caller_id: int) -> int | None:
         return int(ends_at)
     if cause == "revoked":
         raise unknown_key()
+    if cause == "expired":
+        raise Unauthorized(f"this key expired at {format_time(ends_at)}; use a new one")
     raise Suspended(f"access is suspended: {_CAUSES[cause].format(handle)}")
 
 

@@ -58,6 +58,10 @@ def words(reply):
     return " ".join(html.unescape(re.sub(r"<[^>]*>", "", reply.body.decode())).split())
 
 
+def secret_in(reply):
+    return re.search(r'id="secret">([^<]+)', reply.body.decode())[1]
+
+
 def hold(vigil, args=None, *, agent_id="assistant", tool="send_money", **fields):
     """Makes a call, which is held unless a policy says otherwise, and returns its page's path."""
     call = {"tool": tool, "args": args or {"amount": 5}, **fields}

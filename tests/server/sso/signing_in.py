@@ -3,12 +3,10 @@
 import json
 from urllib.parse import urlencode
 
-from tests.server.console.visitor import Visitor
+from tests.server.console.visitor import Visitor, secret_in
 from tests.server.sso.mock_provider import CLIENT_ID, CLIENT_SECRET
 from tests.support.api import Api
 from tests.support.waiting import eventually
-from vigil.orgs import keys
-from vigil.server.console import sessions
 from vigil.server.sso.settings import ProviderSettings
 
 
@@ -53,10 +51,9 @@ class SingleSignOn:
         assert reply.headers["Location"] == "/console", reply.body
         return visitor
 
-    def key_made_by(self, visitor, name, *scopes, agent_id=None):
-        db, new = self.vigil.services.db, keys.NewKey(name, list(scopes), agent_id)
-        maker = self.vigil.call(db.read, sessions.key_of_session, visitor.cookies["vigil_session"])
-        return Api(self.vigil.url, self.vigil.call(db.write, keys.create_key, maker, new).key)
+    def key_made_by(self, visitor, name, *scopes, agent_id=""):
+        page = visitor.submit("/console/keys/new", name=name, scopes=scopes, agent_id=agent_id)
+        return Api(self.vigil.url, secret_in(page))
 
     def person(self, subject):
         handle = f"{subject}@example.com"

@@ -54,6 +54,11 @@ def command() -> None:
     metavar="GLOB",
     help="With --policy, the agents that the team's policies may cover. Repeatable.",
 )
+@click.option(
+    "--expires-at",
+    metavar="WHEN",
+    help="When the key stops working: a time with its zone, or a duration such as 90d.",
+)
 @json_option
 def create(
     name: str,
@@ -63,6 +68,7 @@ def create(
     groups: tuple[str, ...],
     policies: tuple[str, ...],
     agents: tuple[str, ...],
+    expires_at: str | None,
     as_json: bool,
 ) -> None:
     """Make a key, and print it this once.
@@ -71,7 +77,7 @@ def create(
 
     \b
     Examples:
-      vigil keys create on-call --scope review
+      vigil keys create on-call --scope review --expires-at 90d
       export VIGIL_AGENT_KEY=$(vigil keys create billing --agent billing)
       vigil keys create support-team --policy support --agents 'support-*'
     """
@@ -81,32 +87,35 @@ def create(
         raise click.UsageError("a key with the scope policy needs both --policy and --agents")
     bindings = given(agent_id=agent, person=person, groups=groups, policies=policies, agents=agents)
     scopes = scopes or ("policy" if policies else "agent",)
-    key = Remote().post("/keys", {"name": name, "scopes": scopes, **bindings})
+    new = {"name": name, "scopes": scopes, **bindings, **given(expires_at=expires_at)}
+    key = Remote().post("/keys", new)
     if not as_json:
         say(f"Created key {key['id']}. It is shown only this once.", err=True)
     report(key, key["key"], as_json=as_json)
 
 
 @command.command("list")
+@click.option("--person", help="Only this person's.")
+@click.option("--search", metavar="TEXT", help="Only those whose name, person or agent has this.")
 @limit_option
 @json_option
-def list_keys(limit: int, as_json: bool) -> None:
-    """List keys, revoked ones too.
+def list_keys(person: str | None, search: str | None, limit: int, as_json: bool) -> None:
+    """List keys, revoked and expired ones too.
 
     \b
     Example:
       vigil keys list
     """
     print_table(
-        Remote().items("/keys", limit=limit),
+        Remote().items("/keys", limit=limit, person=person, search=search),
         {
             "ID": "id",
             "Name": "name",
             "Scopes": "scopes",
             "Agent": lambda key: key["agent_id"] or key.get("agents"),
-            "Created": time_column("created_at"),
-            "Revoked": time_column("revoked_at"),
-            "Suspended": "suspended",
+            "Status": "status",
+            "Last used": time_column("last_used_at"),
+            "Expires": time_column("expires_at"),
             "Person": "person",
             "Policies": "policies",
         },

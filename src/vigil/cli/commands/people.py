@@ -18,9 +18,10 @@ def command() -> None:
 
 
 @command.command("list")
+@click.option("--search", metavar="TEXT", help="Only those whose handle or groups have this.")
 @limit_option
 @json_option
-def list_people(limit: int, as_json: bool) -> None:
+def list_people(search: str | None, limit: int, as_json: bool) -> None:
     """List those who have signed in, or whom a key names.
 
     \b
@@ -28,12 +29,14 @@ def list_people(limit: int, as_json: bool) -> None:
       vigil people list
     """
     print_table(
-        Remote().items("/people", limit=limit),
+        Remote().items("/people", limit=limit, search=search),
         {
             "Handle": "handle",
             "Status": "status",
             "Scopes": "scopes",
             "Signed in": time_column("signed_in_at"),
+            "Keys": "keys",
+            "Last used": time_column("last_used_at"),
             "Groups": "groups",
         },
         as_json=as_json,

@@ -38,7 +38,7 @@ def collapse_agent(tx: Tx, key: Key, agent_id: str, note: str | None) -> AgentDe
         order_collapse(
             work, agent, key.name, f"Collapsed by {key.name}{f': {note}' if note else '.'}"
         )
-    return get_agent(tx, key.org_id, agent_id)
+    return get_agent(tx, key, agent_id)
 
 
 def restore_agent(tx: Tx, key: Key, agent_id: str, note: str | None) -> AgentDetail:
@@ -50,7 +50,7 @@ def restore_agent(tx: Tx, key: Key, agent_id: str, note: str | None) -> AgentDet
     work.head.append("agent.restored", {"by": key.name, "agent_id": agent_id, "note": note})
     work.note_score_change(agent, "restore", None)
     work.save()
-    return get_agent(tx, key.org_id, agent_id)
+    return get_agent(tx, key, agent_id)
 
 
 def order_collapse(work: UnitOfWork, agent: Agent, by: str, reason: str) -> None:

@@ -12,7 +12,7 @@ from vigil.errors import Forbidden, NotFound
 from vigil.fields import Name
 from vigil.gate.policy import Status, canonical_tool
 from vigil.gate.policy.model import Objection
-from vigil.gate.records.action_search import newest_ids
+from vigil.gate.records.action_search import Filters
 from vigil.gate.records.approvals.views import ApprovalView, approval_views
 from vigil.gate.records.arguments import SEALED_SIZE, unseal_arguments
 from vigil.gate.records.conversations import conversation_hash
@@ -20,6 +20,7 @@ from vigil.gate.records.hold import Review
 from vigil.gate.records.objections import GrantOffer, unseal_objections
 from vigil.gate.records.policy_versions import PolicyInForce, policies_in_force
 from vigil.gate.records.shadow_notes import ShadowVerdict, shadow_verdicts
+from vigil.gate.records.visibility import newest_visible, readable_ids
 from vigil.orgs.keys import ANY_AGENT, Key
 from vigil.pages import Page, PageQuery, fitting, page_of
 from vigil.times import format_optional_time
@@ -39,7 +40,7 @@ class ActionQuery(PageQuery):
     tool: Name | None = None
     gate_status: Status | None = None
     rule: Name | None = None  # This is the rule that decided.
-    conversation_id: Name | None = None  # This needs the scope `review`.
+    conversation_id: Name | None = None  # This needs the right to read the arguments.
 
 
 class ActionView(Struct):
@@ -64,10 +65,10 @@ class ActionView(Struct):
     used_at: str | None
     grant_ids: list[int]  # These grants allowed the call.
     approval: ApprovalView | None  # Only a call that was held under a `review` has this.
-    # These two are null for an agent's key, which learns nothing of shadow policies.
+    # These two are null without the scope `read`, so an agent learns nothing of shadow policies.
     shadow: list[ShadowVerdict] | None
     shadow_pending: list[str] | None  # These shadow policies have yet to judge the call.
-    # The rest are null without the scope `review`, and once erased.
+    # The rest need the scope `review`, or a member whom they concern. They are null once erased.
     objections: list[Objection] | None  # Only a call that was asked or held has these.
     grant_offer: GrantOffer | None
     args: Raw
@@ -101,34 +102,33 @@ def _select(arguments: str, objections: str) -> Bulk:
 _READ_WITH_ARGUMENTS, _READ = _select("arguments", "objections"), _select("NULL", "NULL")
 
 
-def get_action(tx: Tx, key: Key, action_id: int) -> ActionView:
-    for view in _read(tx, key, [action_id]):
-        if key.agent_id in (None, ANY_AGENT, view.agent_id):
+def get_action(tx: Tx, key: Key, action_id: int, *, arguments: bool = True) -> ActionView:
+    """An action that the caller may not see does not exist for them."""
+    readable = readable_ids(tx, key, [action_id])
+    for view in _read(tx, key, [action_id], readable if arguments else set()):
+        if readable or "read" in key.effective_scopes or key.agent_id in (ANY_AGENT, view.agent_id):
             return view
     raise NotFound(f"there is no action {action_id}")
 
 
-def list_actions(tx: Tx, key: Key, query: ActionQuery) -> Page[ActionView]:
-    if query.conversation_id and "review" not in key.effective_scopes:
+def list_actions(
+    tx: Tx, key: Key, query: ActionQuery, *, arguments: bool = True
+) -> Page[ActionView]:
+    if query.conversation_id and not key.reads_arguments:
         raise Forbidden("conversation_id: a call's context can be read only with the scope review")
-    agent_id = query.agent_id
-    if key.agent_id not in (None, ANY_AGENT):
-        if agent_id not in (None, key.agent_id):
-            return Page([], None)
-        agent_id = key.agent_id
-    ids = _newest_ids(tx, key, agent_id, query)
+    ids = newest_visible(tx, key, _filters(tx, key, query), query.before, query.limit + 1)
     shown = ids[: query.limit]
-    if "review" in key.effective_scopes:
-        rows = tx.bulk(_SIZES, [(action_id,) for action_id in shown], key.org_id)
-        sizes: dict[int, int] = dict(rows)
-        shown = shown[: fitting(sizes[action_id] for action_id in shown)]
-    return page_of(_read(tx, key, shown), ids, query.limit)
+    readable = readable_ids(tx, key, shown) if arguments else set()
+    rows = tx.bulk(_SIZES, [(action_id,) for action_id in readable], key.org_id)
+    sizes: dict[int, int] = dict(rows)
+    shown = shown[: fitting(sizes.get(action_id, 0) for action_id in shown)]
+    return page_of(_read(tx, key, shown, readable), ids, query.limit)
 
 
-def _newest_ids(tx: Tx, key: Key, agent_id: str | None, query: ActionQuery) -> list[int]:
+def _filters(tx: Tx, key: Key, query: ActionQuery) -> Filters:
     conversation = query.conversation_id
     wanted = {
-        "agent_id": agent_id,
+        "agent_id": query.agent_id,
         "tool": query.tool and canonical_tool(query.tool),
         "gate_status": query.gate_status,
         "rule": query.rule and query.rule.encode(),
@@ -136,14 +136,12 @@ def _newest_ids(tx: Tx, key: Key, agent_id: str | None, query: ActionQuery) -> l
     }
     equal: dict[str, object] = {column: value for column, value in wanted.items() if value}
     reviews = ["pending", "escalated"] if query.review == "open" else [query.review]
-    return newest_ids(
-        tx, key.org_id, equal, [one for one in reviews if one], query.before, query.limit + 1
-    )
+    return Filters(equal, [one for one in reviews if one])
 
 
-def _read(tx: Tx, key: Key, ids: list[int]) -> list[ActionView]:
-    statement = _READ_WITH_ARGUMENTS if "review" in key.effective_scopes else _READ
-    rows = tx.bulk(statement, [(action_id,) for action_id in ids], key.org_id)
+def _read(tx: Tx, key: Key, ids: list[int], readable: set[int]) -> list[ActionView]:
+    rows = tx.bulk(_READ_WITH_ARGUMENTS, [(one,) for one in ids if one in readable], key.org_id)
+    rows += tx.bulk(_READ, [(one,) for one in ids if one not in readable], key.org_id)
     views = [ActionView(*row) for row in rows]
     in_force = policies_in_force(tx, key.org_id) if any(view.objections for view in views) else {}
     views = [_decoded(tx, view, in_force) for view in views]

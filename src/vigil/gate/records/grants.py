@@ -15,6 +15,8 @@ from vigil.db.engine import Bulk, upsert_into
 from vigil.db.rows import columns_of
 from vigil.db.tx import Tx
 from vigil.ledger.store import Head
+from vigil.orgs.keys import Key
+from vigil.orgs.owners import owned_by
 from vigil.orgs.validity import works
 from vigil.times import DAY, format_time
 
@@ -64,9 +66,17 @@ def covering_grants(tx: Tx, coverages: Iterable[bytes]) -> dict[bytes, Grant]:
     return {grant.coverage: grant for grant in starmap(Grant, rows)}
 
 
-def live_grants(tx: Tx, org_id: int, before: int, limit: int, **wanted: object) -> list[Grant]:
-    """Newest first. `wanted` names columns, and one whose value is None is not compared."""
+def live_grants(
+    tx: Tx, org_id: int, before: int, limit: int, member: Key | None = None, **wanted: object
+) -> list[Grant]:
+    """Newest first. `wanted` names columns, and one whose value is None is not compared.
+
+    With `member`, only the grants of their own agents and those that they gave are found.
+    """
     condition, values = _matching(org_id, wanted)
+    if member:
+        condition += f" AND ({owned_by('agent_id')} OR key_id = ?)"
+        values += [org_id, member.person, member.id]
     rows = tx.all(
         f"{_SELECT} WHERE {condition} AND {_LIVE} AND id < ? ORDER BY id DESC LIMIT ?",
         *(*values, tx.now, tx.now, before, limit),

@@ -11,6 +11,7 @@ from vigil.gate.records.grants import LONGEST_GRANT, Grant, end_grants, live_gra
 from vigil.gate.records.hold import Hold
 from vigil.gate.records.objections import ConversationId, stored_objections
 from vigil.gate.records.policy_versions import policies_in_force
+from vigil.gate.records.visibility import readable_ids
 from vigil.ledger.store import Head
 from vigil.orgs.keys import Key, lock_as
 from vigil.pages import Page, PageQuery, page_of
@@ -32,7 +33,7 @@ class GrantView(Struct):
     given_by: str
     created_at: str
     expires_at: str
-    # These two are null without the scope `review`, and once the action's arguments are erased.
+    # These two are null for a caller who may not read the action's arguments, and once erased.
     text: str | None = None
     conversation_id: ConversationId = None
 
@@ -77,14 +78,16 @@ def new_grants(head: Head, key: Key, hold: Hold, duration: int) -> list[Grant]:
 
 def list_grants(tx: Tx, key: Key, query: GrantQuery) -> Page[GrantView]:
     wanted = {"agent_id": query.agent_id, "action_id": query.action_id}
-    grants = live_grants(tx, key.org_id, query.before, query.limit + 1, **wanted)
+    member = key if key.sees_only_its_own else None
+    grants = live_grants(tx, key.org_id, query.before, query.limit + 1, member, **wanted)
     views = _views(tx, key, grants[: query.limit])
     return page_of(views, [grant.id for grant in grants], query.limit)
 
 
 def end_grant(tx: Tx, key: Key, grant_id: int) -> GrantView:
     head = lock_as(tx, key)
-    for view in _views(tx, key, live_grants(tx, key.org_id, 2**63 - 1, 1, id=grant_id)):
+    member = None if "review" in key.effective_scopes else key
+    for view in _views(tx, key, live_grants(tx, key.org_id, 2**63 - 1, 1, member, id=grant_id)):
         end_grants(head, key.name, id=grant_id)
         view.expires_at = format_time(tx.now)
         return view
@@ -92,10 +95,10 @@ def end_grant(tx: Tx, key: Key, grant_id: int) -> GrantView:
 
 
 def _views(tx: Tx, key: Key, grants: list[Grant]) -> list[GrantView]:
-    views = []
+    views, readable = [], readable_ids(tx, key, [grant.action_id for grant in grants])
     # The grants of one release have consecutive ids, so each action is read once.
     for action_id, given in groupby(grants, lambda grant: grant.action_id):
-        may_read = "review" in key.effective_scopes
+        may_read = action_id in readable
         objections = stored_objections(tx, key.org_id, action_id) if may_read else None
         for grant in given:
             view = GrantView(

@@ -22,7 +22,8 @@ from vigil.gate.records.hold import Hold
 from vigil.gate.records.unit_of_work import UnitOfWork
 from vigil.gate.reviews.grants import grant_duration, new_grants
 from vigil.gate.reviews.outcomes import apply_outcome, save_holds
-from vigil.orgs.keys import Key, agent_owners, lock_as
+from vigil.orgs.keys import Key, lock_as
+from vigil.orgs.owners import owner_of
 
 
 class NewReview(Struct, forbid_unknown_fields=True):
@@ -62,7 +63,7 @@ class _Reviewing:
 
     def __init__(self, tx: Tx, key: Key, action_id: int) -> None:
         self.work, self._key = UnitOfWork(lock_as(tx, key)), key
-        status = get_action(tx, key, action_id).gate_status
+        status = get_action(tx, key, action_id, arguments=False).gate_status
         holds = self.work.holds([action_id])
         if not holds:
             raise Conflict(
@@ -119,5 +120,5 @@ class _Reviewing:
     def _panel_of(self, hold: Hold) -> Panel | None:
         if hold.panel is None:
             return None
-        owner = self.work.head.cached(agent_owners).get(hold.agent_id)
+        owner = owner_of(self.work.tx, self.work.head.org_id, hold.agent_id)
         return decode_panel(hold.panel).owned_by([owner])

@@ -49,6 +49,9 @@ class Visit(Context):
     def text(self, name: str) -> str | None:
         return self.form.get(name, "").replace("\r\n", "\n").strip() or None
 
+    def lines(self, name: str) -> list[str]:
+        return [line.strip() for line in (self.text(name) or "").split("\n") if line.strip()]
+
 
 class Html:
     def __init__(self, template: str, status: int | None = None, /, **values: Any) -> None:

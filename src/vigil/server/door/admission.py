@@ -11,6 +11,7 @@ from aiohttp.http import HttpProcessingError
 from vigil.errors import NotJson, Refusal, TooLarge, TooManyRequests, TooSlow, Unavailable
 from vigil.jsontext import parsed_size
 from vigil.orgs.keys import Key
+from vigil.orgs.last_use import RecentUses
 from vigil.repeats import RepeatLog
 from vigil.server.door.auth import NOBODY
 from vigil.server.door.connections import Connections
@@ -35,6 +36,7 @@ class Door:
         self.connections = Connections(most)
         self.shares = Shares(most, storage_per_minute, clock)
         self.throttled: Counter[tuple[int, int, str]] = Counter()  # by org, key and limit
+        self.uses = RecentUses(clock)
         self.log = RepeatLog("vigil.api")
 
 
@@ -65,6 +67,7 @@ class Admission:
         if key is NOBODY:
             return  # It has no share. Its connection counts as idle, and may be dropped as such.
         self.key, self.share = key, self._door.shares.of(key)
+        self._door.uses.note(key)
         self.processor = self.share.processor
         self._urgent = urgent and (self._request.content_length or 0) <= SMALL_BODY_BYTES
         if connection := self._connection:

@@ -59,8 +59,9 @@ _KEY = {
     "type": "http",
     "scheme": "bearer",
     "description": "An API key. An operation lists the scopes of which it needs any one. `review` "
-    "includes `read`; `admin` includes `read`, `publish` and `review`; `agent` and `policy` "
-    "each stand alone. A `policy` key reaches only the policies and agents that it is bound to.",
+    "includes `read`; `admin` includes `read`, `publish`, `review` and `member`; `agent` and "
+    "`policy` each stand alone. A `policy` key reaches only the policies and agents that it is "
+    "bound to. A `member` reaches only their own agents and keys, and the holds that name them.",
 }
 
 

@@ -20,13 +20,13 @@ async def submit_action(ctx: Context, body: Annotated[bytes, NewAction]) -> Deci
     return decision
 
 
-@route("GET", "/actions", "read", "agent")
+@route("GET", "/actions", "read", "agent", "member")
 async def list_actions(ctx: Context, query: ActionQuery) -> Page[ActionView]:
-    """Lists actions. An agent's key sees only its own."""
+    """Lists actions. An agent sees only its own, and a member only those that concern them."""
     return await ctx.services.db.read(actions.list_actions, ctx.key, query)
 
 
-@route("GET", "/actions/{action_id}", "read", "agent")
+@route("GET", "/actions/{action_id}", "read", "agent", "member")
 async def get_action(ctx: Context, action_id: int) -> ActionView:
-    """Shows an action; its arguments need the scope `review`."""
+    """Shows an action; its arguments need the scope `review`, or a member whom it concerns."""
     return await ctx.services.db.read(actions.get_action, ctx.key, action_id)

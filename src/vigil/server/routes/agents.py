@@ -6,16 +6,16 @@ from vigil.pages import Page, PageQuery
 from vigil.server.routing import Context, route
 
 
-@route("GET", "/agents", "read")
+@route("GET", "/agents", "read", "member")
 async def list_agents(ctx: Context, query: PageQuery) -> Page[AgentView]:
-    """Lists the agents that have acted."""
-    return await ctx.services.db.read(views.list_agents, ctx.key.org_id, query)
+    """Lists the agents that have acted. A member sees only their own."""
+    return await ctx.services.db.read(views.list_agents, ctx.key, query)
 
 
-@route("GET", "/agents/{agent_id}", "read")
+@route("GET", "/agents/{agent_id}", "read", "member")
 async def get_agent(ctx: Context, agent_id: Name) -> AgentDetail:
     """Shows an agent's state, its score and the ledger entries behind it."""
-    return await ctx.services.db.read(views.get_agent, ctx.key.org_id, agent_id)
+    return await ctx.services.db.read(views.get_agent, ctx.key, agent_id)
 
 
 @route("POST", "/agents/{agent_id}/collapse", "admin", urgent=True)

@@ -1,14 +1,14 @@
 from vigil.fields import Name
 from vigil.orgs import groups, people
 from vigil.orgs.groups import GroupQuery, GroupView, NewMapping
-from vigil.orgs.people import PersonView
+from vigil.orgs.people import PersonQuery, PersonView
 from vigil.pages import Page, PageQuery
 from vigil.server.routing import Context, route
 from vigil.server.sso import access
 
 
 @route("GET", "/people", "admin")
-async def list_people(ctx: Context, query: PageQuery) -> Page[PersonView]:
+async def list_people(ctx: Context, query: PersonQuery) -> Page[PersonView]:
     """Lists the people who have signed in, and those whom a key names."""
     return await ctx.services.db.read(people.list_people, ctx.key.org_id, query)
 

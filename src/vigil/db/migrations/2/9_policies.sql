@@ -17,8 +17,6 @@ CREATE INDEX policies_by_name ON policies (name, org_id, ledger_seq);
 
 -- Who has the key. The person of an agent's key is that agent's owner.
 ALTER TABLE api_keys ADD COLUMN person text;
-CREATE INDEX agent_owners ON api_keys (org_id, agent_id)
-    WHERE person IS NOT NULL AND revoked_at IS NULL;
 -- What a key with the scope `policy` is bound to, as JSON lists. They are NULL for other keys.
 ALTER TABLE api_keys ADD COLUMN policies text;
 ALTER TABLE api_keys ADD COLUMN agents text;

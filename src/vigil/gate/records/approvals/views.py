@@ -13,7 +13,8 @@ from vigil.gate.records.approvals.panel import HoldingRule, decode_panel
 from vigil.gate.records.approvals.progress import Progress
 from vigil.gate.records.approvals.store import Approval, approvals_of, standing
 from vigil.gate.records.hold import Review
-from vigil.orgs.keys import Key, agent_owners
+from vigil.orgs.keys import Key
+from vigil.orgs.owners import agent_owners
 from vigil.orgs.scopes import implied_by
 from vigil.times import format_time
 

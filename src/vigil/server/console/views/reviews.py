@@ -1,5 +1,4 @@
 import asyncio
-from dataclasses import replace
 from typing import Any, NamedTuple, get_args
 
 import msgspec
@@ -9,6 +8,7 @@ from msgspec.structs import replace as changed
 from vigil.errors import NotFound
 from vigil.gate.policy import Status
 from vigil.gate.policy.document import Counter
+from vigil.gate.records import actions
 from vigil.gate.records.actions import ActionQuery, ActionView
 from vigil.gate.reviews.grants import GrantQuery
 from vigil.gate.reviews.reviewing import NewReview, Withdrawal
@@ -55,8 +55,8 @@ async def queue(visit: Visit) -> Reply:
 
 @page("/console/actions")
 async def actions_page(visit: Visit) -> Reply:
-    actions = await _listed(visit, visit.query(ActionQuery))
-    return Html("actions.html", actions=actions, statuses=get_args(Status))
+    found = await _listed(visit, visit.query(ActionQuery))
+    return Html("actions.html", actions=found, statuses=get_args(Status))
 
 
 @page(f"/console/actions/{ID}")
@@ -64,7 +64,8 @@ async def action_page(visit: Visit) -> Reply:
     action = await get_action(visit, visit.id)
     earlier = ActionQuery(agent_id=action.agent_id, cursor=str(action.action_id), limit=_PRECEDING)
     digests = {action.policy_digest, *(one.policy_digest for one in action.objections or ())}
-    policies = {digest: await _policy(visit, digest) for digest in digests if digest}
+    reads_org = "read" in visit.key.effective_scopes  # A member sees neither policies nor scores.
+    policies = {digest: await _policy(visit, digest) for digest in digests if digest and reads_org}
     given = GrantQuery(action_id=action.action_id, limit=1000)
     return Html(
         "action.html",
@@ -72,9 +73,9 @@ async def action_page(visit: Visit) -> Reply:
         args=await asyncio.to_thread(lay_out, action.args),
         context=await asyncio.to_thread(lay_out, action.context),
         policies=policies,
-        rule=policies[action.policy_digest].rules.get(action.rule),
+        rule=policies[action.policy_digest].rules.get(action.rule) if reads_org else None,
         given=(await list_grants(visit, given)).items if action.review == "released" else [],
-        agent=await get_agent(visit, action.agent_id),
+        agent=await get_agent(visit, action.agent_id) if reads_org else None,
         preceding=await _listed(visit, earlier),
     )
 
@@ -82,16 +83,19 @@ async def action_page(visit: Visit) -> Reply:
 @page(f"/console/actions/{ID}/state")
 async def action_state(visit: Visit) -> Reply:
     """The part of an open hold's page that refreshes."""
-    action = await get_action(_without_arguments(visit), visit.id)
+    visit.key.require(*get_action.scopes)
+    action = await visit.services.db.read(actions.get_action, visit.key, visit.id, arguments=False)
     return Html("action_state.html", **await _state(visit, action))
 
 
 @page(f"/console/actions/{ID}/json")
 async def action_json(visit: Visit) -> Reply:
     """Everything, however large."""
-    visit.key.require("review")
+    visit.key.require("review", "member")
     action = await get_action(visit, visit.id)
     if action.salt is None:
+        if not visit.key.reads_arguments:
+            visit.key.require("review")
         raise NotFound(f"the arguments of action {action.action_id} were erased")
     body = await asyncio.to_thread(_whole_text, action)
     return web.Response(body=body, content_type="text/plain", charset="utf-8")
@@ -119,7 +123,7 @@ async def _policy(visit: Visit, digest: str) -> _Policy:
 
 
 async def _state(visit: Visit, action: ActionView) -> dict[str, Any]:
-    waiting = await list_actions(_without_arguments(visit), ActionQuery(review="open", limit=2))
+    waiting = await _without_arguments(visit, ActionQuery(review="open", limit=2))
     others = (hold.action_id for hold in waiting.items if hold.action_id != action.action_id)
     return {"action": action, "next_hold": next(others, None)}
 
@@ -128,14 +132,12 @@ async def _listed(visit: Visit, query: ActionQuery) -> Page[ActionView]:
     """A few huge calls shorten the API's page. They must not push other holds out of sight."""
     found = await list_actions(visit, query)
     if found.next_cursor and len(found.items) < query.limit:
-        return await list_actions(_without_arguments(visit), query)
+        return await _without_arguments(visit, query)
     return found
 
 
-def _without_arguments(visit: Visit) -> Visit:
-    return replace(
-        visit, key=changed(visit.key, effective_scopes=visit.key.effective_scopes - {"review"})
-    )
+async def _without_arguments(visit: Visit, query: ActionQuery) -> Page[ActionView]:
+    return await visit.services.db.read(actions.list_actions, visit.key, query, arguments=False)
 
 
 def _whole_text(action: ActionView) -> bytes:

@@ -52,8 +52,10 @@ async def sign_in(visit: Visit) -> Reply:
         except Suspended:
             raise
         except Unauthorized:
-            raise Unauthorized("that key is not known here, or it was revoked") from None
-    key.require("read", "policy")
+            raise Unauthorized(
+                "that key is not known here, or it has expired or was revoked"
+            ) from None
+    key.require("read", "member", "policy")
     session = await db.write_urgent(sessions.start_session, key, link)
     return signed_in(visit, session, _first_page(visit, key))
 
