@@ -1,5 +1,6 @@
 """Changes what people may do in an org, and ends what they had open when they lose anything."""
 
+from vigil.db.engine import Bulk
 from vigil.db.tx import Tx
 from vigil.errors import Forbidden, Unauthorized
 from vigil.gate.records.approvals.store import end_approvals
@@ -12,6 +13,19 @@ from vigil.orgs.keys import Key, key_by_id, lock_as
 from vigil.orgs.people import PROVIDER, Person, PersonView
 from vigil.orgs.scopes import PersonScope
 from vigil.server.sso.settings import ProviderSettings
+
+# One change of a mapping can reach thousands of people, while the org's calls wait for its lock.
+_DEPENDENTS = "SELECT caller_id FROM dependencies WHERE person_id IN (SELECT lost FROM batch)"
+_READ_GIVERS = Bulk(
+    "lost bigint",
+    f"{_DEPENDENTS} AND caller_id IN (SELECT key_id FROM grants WHERE org_id = ? "
+    "UNION SELECT key_id FROM approvals WHERE org_id = ? AND NOT ended)",
+)
+_END_SESSIONS = Bulk(
+    "lost bigint",
+    "UPDATE console_sessions SET signed_out = true "
+    f"WHERE org_id = ? AND key_id IN ({_DEPENDENTS}) AND NOT {validity.works('key_id')}",
+)
 
 
 def record_sign_in(
@@ -77,13 +91,8 @@ def _cut_off(head: Head, by: str, lost: list[Person]) -> None:
 
     The first two end with any loss, since the lost group may be the one that could give them.
     """
-    tx = head.tx
-    for person in lost:
-        for caller_id in validity.dependents(tx, person.id):
-            end_grants(head, by, key_id=caller_id)
-            end_approvals(head, by, key_id=caller_id)
-            tx.run(
-                "UPDATE console_sessions SET signed_out = true "
-                f"WHERE org_id = ? AND key_id = ? AND NOT {validity.works('key_id')}",
-                *(head.org_id, caller_id, tx.now),
-            )
+    tx, ids = head.tx, [(person.id,) for person in lost]
+    for (caller_id,) in sorted(set(tx.bulk(_READ_GIVERS, ids, head.org_id, head.org_id))):
+        end_grants(head, by, key_id=caller_id)
+        end_approvals(head, by, key_id=caller_id)
+    tx.bulk(_END_SESSIONS, ids, head.org_id, tx.now)
