@@ -7,7 +7,7 @@ import subprocess
 import pytest
 
 from tests.admin.commands import NEW_KEY, admin
-from tests.support import grants
+from tests.support import approvals, grants
 from tests.support.api import Api
 from tests.support.commands import run
 from tests.support.counters import budget, pay, spent
@@ -327,3 +327,21 @@ def test_counters_move_to_postgres(vigil, postgres):
     vigil.restart(database_url=url, master_key=(vigil.settings.data_dir / "master.key").read_text())
 
     assert pay(agent, 2)["allowed"] and spent(vigil, agent) == 6
+
+
+def test_no_approval_or_withdrawn_release_comes_back(vigil, take_backup):
+    vigil.put("/policy", approvals.POLICY)
+    agent = vigil.agent()
+    first, second = (approvals.person(vigil, name, "finance") for name in ("first", "second"))
+    half, withdrawn = approvals.refund(agent), approvals.refund(agent, 9001)
+    for key, held in ((first, half), (first, withdrawn), (second, withdrawn)):
+        approvals.approve(key, held)
+    backup = take_backup()
+    approvals.withdraw(vigil, withdrawn)
+
+    backup.restore()
+    backup.serve()
+
+    assert vigil.get(f"/actions/{withdrawn['action_id']}")["review"] == "rejected"
+    assert not approvals.refund(agent, 9001)["allowed"]
+    assert [approvals.approve(key, half) for key in (second, first)] == ["pending", "released"]

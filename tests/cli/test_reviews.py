@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support import approvals
+
 pytestmark = pytest.mark.one_engine
 
 
@@ -97,3 +99,20 @@ def test_lists_take_the_filters_of_the_api(cli, vigil):
     assert listed("agents", "actions", "--rule", "no") == [wiped]
     assert listed("agents", "actions", "team/bot", "--gate-status", "hold") == [mailed, paid]
     assert listed("reviews", "list", "--conversation-id", "chat") == [mailed]
+
+
+def test_two_people_approve_and_one_withdraws(cli, vigil):
+    vigil.put("/policy", approvals.POLICY)
+    first = approvals.person(vigil, "first", "finance")
+    action_id = approvals.refund(vigil.agent())["action_id"]
+    assert "nobody could release it" in cli("reviews", "list").stdout
+    assert "Nobody could release this hold" in cli("reviews", "show", action_id).stdout
+    second = approvals.person(vigil, "second", "finance")
+
+    said = cli("reviews", "release", action_id, VIGIL_API_KEY=first.key).stdout
+
+    assert said.startswith("Approved") and "2 people from finance (1 of 2 so far)" in said
+    shown = " ".join(cli("reviews", "show", action_id).stdout.split())
+    assert "approved_by first cannot_release only a person" in shown
+    assert "Released" in cli("reviews", "release", action_id, VIGIL_API_KEY=second.key).stdout
+    assert cli.json("reviews", "withdraw", action_id, "--note", "No.")["review"] == "rejected"

@@ -4,6 +4,7 @@ import signal
 
 import pytest
 
+from tests.support import approvals
 from tests.support.grants import POLICY, entries, give, submit
 from tests.support.postgres import PostgresServer
 from tests.support.waiting import eventually
@@ -107,4 +108,23 @@ def test_a_promotion_brings_no_ended_grant_back(primary, standby, both, start_vi
     assert submit(agent, "make test")["review"] == "pending"
     [ended] = entries(vigil, "grants.ended")
     assert (ended["by"], ended["grant_ids"]) == ("vigil:failover", [grant["id"]])
+    vigil.stop()
+
+
+def test_a_promotion_brings_no_spent_approval_back(primary, standby, both, start_vigil):
+    vigil = start_vigil(database_url=both)
+    vigil.put("/policy", approvals.POLICY)
+    agent = vigil.agent()
+    first, second = (approvals.person(vigil, name, "finance") for name in ("first", "second"))
+    held = approvals.refund(agent)
+    approvals.approve(first, held)
+    standby.catch_up_with(primary)
+    standby.stop(signal.SIGINT)
+    approvals.approve(second, held)
+    assert approvals.refund(agent)["allowed"]
+    primary.stop()
+    standby.start()
+    standby.promote()
+
+    assert approvals.refund(agent)["review"] == approvals.approve(second, held) == "pending"
     vigil.stop()

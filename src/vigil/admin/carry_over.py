@@ -172,6 +172,11 @@ def _holds(work: UnitOfWork, reviewed: list[ReviewedHold], carried: CarriedOver)
             elif later.used_at is None:
                 hold.end(work.now)
                 carried.voided_releases.append(hold.action_id)
+        if (hold.review, later.review) == ("released", "rejected"):  # It was withdrawn.
+            hold.review, hold.note = later.review, later.note
+            hold.reviewer, hold.reviewed_at = later.reviewer, later.reviewed_at
+            note_review(work.tx, later.fingerprint, "rejected")
+            carried.rejected_holds.append(hold.action_id)
         if hold.review == "released" and later.used_at is not None:
             hold.use(later.used_at)
             carried.used_releases.append(hold.action_id)

@@ -48,6 +48,7 @@ class ScoredAgent(Struct):
 
 class ReviewedHold(Struct):
     action_id: int
+    fingerprint: bytes | None
     review: Review
     expires_at: int
     escalated_by: str | None

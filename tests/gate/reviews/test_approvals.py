@@ -7,6 +7,7 @@ import pytest
 from tests.support.api import Api
 from tests.support.approvals import POLICY, approval, approve, events, person, refund
 from tests.support.grants import entries, review
+from tests.support.waiting import eventually
 
 SECURITY = """\
 default: abstain
@@ -251,3 +252,20 @@ def test_racing_approvals_on_three_nodes_release_once(vigil, start_vigil, agent)
             assert sum(use["allowed"] for use in uses) == 1
 
     assert len(events(vigil, "review.released")) == len(entries(vigil, "action.approved")) == 8
+
+
+@pytest.mark.one_engine
+def test_erasing_the_arguments_loosens_nothing(start_vigil):
+    vigil = start_vigil(keep_args=60_000)
+    vigil.put("/policy", POLICY)
+    agent = vigil.agent()
+    held, passed = refund(agent, requester="asker"), refund(agent, 1)
+    vigil.advance("30m")
+    eventually(lambda: vigil.get(f"/actions/{passed['action_id']}")["args"] is None)
+
+    states = [approve(person(vigil, name, "finance"), held) for name in ("asker", "a", "b")]
+
+    assert states == [403, "pending", "released"]
+    assert vigil.get(f"/actions/{held['action_id']}")["context"] is None
+    vigil.new_key("agent", agent_id="assistant", person="a")
+    assert not refund(agent, requester="asker")["allowed"]

@@ -3,9 +3,10 @@
 import pytest
 
 from tests.server.console.conftest import browser  # noqa: F401
-from tests.server.console.visitor import action_at, hold
+from tests.server.console.visitor import action_at, hold, page_of
 from tests.server.sso.deployment import Deployment
-from tests.server.sso.signing_in import map_group
+from tests.server.sso.signing_in import entries, map_group
+from tests.support import approvals
 from tests.support.waiting import eventually
 
 expect = pytest.importorskip("playwright.sync_api", reason="playwright is not installed").expect
@@ -100,3 +101,29 @@ def test_people_sign_in_review_and_lose_access(site, sign_in):
         assert len(site.nodes_that_served("")) == 2
         cookies = [one for one in third.context.cookies(site.url) if "vigil" in one["name"]]
         assert {(one["name"][:7], one["secure"]) for one in cookies} == {("__Host-", True)}
+
+
+def test_two_people_approve_and_a_changed_group_ends_an_approval(site, sign_in):
+    admin = site.admin
+    admin.put("/policy", approvals.POLICY)
+    map_group(admin, "support", "review")
+    agent = admin.agent()
+    link = page_of(approvals.refund(agent, requester="asker@example.com"))
+
+    def approve(page, says):
+        page.get_by_role("button", name="Approve").press("Enter")
+        expect(page.locator("#state")).to_contain_text(says)
+
+    asker = sign_in(link, "asker", "finance")
+    expect(asker.locator("#state")).to_contain_text("You are this call's requester")
+    approve(sign_in(link, "leaver", "finance", "support"), "1 of 2 so far")
+    site.set_account("leaver", ["support"])
+    expect(asker.locator("#state")).to_contain_text("0 of 2 so far")
+
+    approve(sign_in(link, "first", "finance"), "1 of 2 so far")
+    assert not approvals.refund(agent, requester="asker@example.com")["allowed"]
+    approve(sign_in(link, "second", "finance"), "by second@example.com")
+
+    assert approvals.refund(agent, requester="asker@example.com")["allowed"]
+    [released] = entries(admin, "action.reviewed")
+    assert released["approved_by"] == ["first@example.com", "second@example.com"]
