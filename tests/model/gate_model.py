@@ -1,4 +1,4 @@
-"""Holds, asks, grants, budgets, collapses and the score under several policies, as promised.
+"""Holds, approvals, asks, grants, budgets, collapses and the score under several policies.
 
 It shares no code with the server. Time is in whole minutes. Each method returns what the caller
 must be told.
@@ -11,6 +11,15 @@ from tests.model.policy_model import GRANTING, STATUSES, Call, Counters
 LONGEST_TIMEOUT = 60
 OPEN = ("pending", "escalated")
 UNCOVERED = (None, None)
+OWNERS = {"billing": "owner"}
+# Each of these keys has a person and a group. Every key has the scope `review`.
+PEOPLE = {
+    "first-laptop": ("first", "finance"),
+    "first-phone": ("first", "finance"),
+    "second-laptop": ("second", "finance"),
+    "owner-laptop": ("owner", "finance"),
+    "guard-laptop": ("guard", "security"),
+}
 
 
 def kind(call, objection):
@@ -32,6 +41,38 @@ class Hold:
     escalated_by: str | None = None
     used: bool = False
     joinable: bool = True
+    approvers: set = field(default_factory=set)  # These are keys.
+
+    def review_of(self, objection):
+        name, rule = objection
+        return name and self.policies[name].review_of(rule)
+
+    @property
+    def reviews(self):
+        return {self.review_of(one) for one in self.objections} - {None}
+
+    def name_of(self, key):
+        return PEOPLE[key][0] if self.reviews and key in PEOPLE else key
+
+    def counted(self, objection, keys):
+        """The people behind these keys whose approval is of use against the objection."""
+        review, owner = self.review_of(objection), OWNERS.get(self.agent)
+        admitting = ["owner" in one.by for one in ([review] if review else self.reviews)]
+        return {
+            person
+            for person, group in (PEOPLE[key] for key in keys if key in PEOPLE)
+            if person != self.call.requester
+            if person != owner or not admitting or any(admitting)
+            if not review or group in review.by or person == owner
+        }
+
+    def satisfied(self, keys):
+        """The objections that the approvals of these keys would meet."""
+        return {
+            one
+            for one in self.objections
+            if len(self.counted(one, keys)) >= getattr(self.review_of(one), "approvals", 1)
+        }
 
 
 @dataclass
@@ -48,7 +89,7 @@ class GateModel:
         self.counters = Counters()
         self.agents = {name: Agent() for name in agents}
         self.holds = []
-        self.grants = {}  # kind: (giver, expires)
+        self.grants = {}  # kind: (giver, expires, hold)
         self.rejected = set()  # calls
         self.events = []  # (name, agent, gate status, reviewer)
 
@@ -85,6 +126,10 @@ class GateModel:
         if verdict == "deny":
             return self._alert(agent, verdict)
         granted = {one for one in new.objections if kind(call, one) in self.grants}
+        if new.reviews:
+            granted = {
+                one for one in granted if one in new.satisfied(self.grants[kind(call, one)][:1])
+            }
         if call in self.rejected:
             granted = set()
         hold = next((hold for hold in self.holds if hold.call == call and hold.joinable), None)
@@ -93,7 +138,11 @@ class GateModel:
                 return False, "hold", hold
             grown = any(spent > hold.readings.get(name, 0) for name, spent in new.readings.items())
             hold.joinable = False
-            hold.used = new.objections <= hold.objections | granted and not grown
+            met = new.satisfied(hold.approvers)
+            met |= (
+                set() if hold.reviews else {one for one in new.objections if not new.review_of(one)}
+            )
+            hold.used = new.objections <= hold.objections & met | granted and not grown
             if hold.used:
                 return True, "hold", hold
         elif verdict == "pass":
@@ -113,9 +162,19 @@ class GateModel:
         self.events.append(("gate.hold", agent, "hold", None))
         return False, "hold", new
 
-    def review(self, hold, outcome, reviewer, grant_minutes=None):
+    def review(self, hold, outcome, key, grant_minutes=None):
         """Returns the statuses that would be right."""
-        refusals = set()
+        refusals, reviewer = set(), hold.name_of(key)
+        approves = hold.reviews and outcome == "released"
+        completes = hold.satisfied(hold.approvers | {key}) == hold.objections
+        if approves:
+            counts = {one: hold.counted(one, [key]) for one in hold.objections}
+            if not any(counts.values()):
+                refusals.add(403)
+            elif all(new <= hold.counted(one, hold.approvers) for one, new in counts.items()):
+                refusals.add(409)
+            if grant_minutes and hold.satisfied([key]) != hold.objections:
+                refusals.add(422)
         if hold.review not in OPEN or hold.review == outcome:
             refusals.add(409)
         if hold.review in OPEN and hold.escalated_by == reviewer:
@@ -124,9 +183,13 @@ class GateModel:
             refusals.add(422)
         if refusals:
             return refusals
+        if approves:
+            hold.approvers.add(key)
+            if not completes:
+                return {200}
         for objection in self.offer(hold) if grant_minutes else ():
             self.grants.pop(kind(hold.call, objection), None)  # The newest grant comes last.
-            self.grants[kind(hold.call, objection)] = (reviewer, self.now + grant_minutes)
+            self.grants[kind(hold.call, objection)] = (key, self.now + grant_minutes, hold)
         self._decide(hold, outcome, reviewer)
         if outcome == "rejected":
             self.agents[hold.agent].rejections.append(self.now)
@@ -137,10 +200,23 @@ class GateModel:
             self.rejected.discard(hold.call)
         if outcome == "escalated":
             hold.escalated_by = reviewer
+            hold.approvers = {one for one in hold.approvers if hold.name_of(one) != reviewer}
         return {200}
+
+    def withdraw(self, hold, key):
+        """Returns the status."""
+        if hold.review != "released" or not hold.joinable:
+            return 409
+        self._decide(hold, "rejected", hold.name_of(key))
+        self.agents[hold.agent].rejections.append(self.now)
+        self.rejected.add(hold.call)
+        self.grants = {one: grant for one, grant in self.grants.items() if grant[2] is not hold}
+        return 200
 
     def offer(self, hold):
         """The objections for which releasing the hold could give a grant."""
+        if any(review.approvals > 1 for review in hold.reviews):
+            return set()
         return {
             (name, rule)
             for name, rule in (hold.objections if hold.review in OPEN else ())

@@ -23,6 +23,15 @@ class Call(NamedTuple):
     def spends(self):
         return "pay" in self.programs or "tip" in self.programs
 
+    @property
+    def requester(self):
+        return "first" if self.remark == "b" else None
+
+
+class Review(NamedTuple):
+    by: tuple
+    approvals: int
+
 
 class Budget(NamedTuple):
     limit: int
@@ -41,9 +50,13 @@ class Policy(NamedTuple):
     agents: tuple = ()
     timeout: int = 60
     abstains: bool = False
+    review: Review | None = None  # This is on the rule `pay`, if that holds.
 
     def covers(self, agent):
         return not self.agents or agent in self.agents
+
+    def review_of(self, rule):
+        return self.review if rule == "pay" and self.verdicts[rule] == "hold" else None
 
     def judge(self, call, spent):
         """The status of each rule that matches."""

@@ -1,4 +1,4 @@
-"""Any order of calls, reviews, grants, budgets, policies and waits gives what the model gives."""
+"""Any order of calls, reviews, approvals, grants, budgets, policies and waits follows the model."""
 
 from collections import Counter
 from decimal import Decimal
@@ -7,10 +7,11 @@ import pytest
 from hypothesis import strategies as st
 from hypothesis.stateful import initialize, invariant, precondition, rule
 
-from tests.model.gate_model import LONGEST_TIMEOUT, OPEN, GateModel
+from tests.model.gate_model import LONGEST_TIMEOUT, OPEN, OWNERS, PEOPLE, GateModel
 from tests.model.machine import ServerMachine, explore, settles
-from tests.model.policy_model import GRANTING, WINDOW, Budget, Call, Policy
-from tests.support.grants import submit
+from tests.model.policy_model import GRANTING, WINDOW, Budget, Call, Policy, Review
+from tests.support.approvals import withdraw
+from tests.support.grants import shell_call
 
 AGENTS = ["billing", "support"]
 VERDICTS = {
@@ -58,6 +59,7 @@ teams = st.builds(
     covered,
     timeout=st.just(LONGEST_TIMEOUT),
     abstains=st.just(False),
+    review=st.none(),
 )
 baselines = st.builds(
     Policy,
@@ -66,11 +68,21 @@ baselines = st.builds(
     covered,
     timeout=st.just(40),
     abstains=st.just(True),
+    review=st.none(),
 )
 policy_changes = st.tuples(st.just("team"), teams) | st.tuples(
     st.just("baseline"), baselines | st.none()
 )
 reviewers = st.sampled_from(["reviewer", "on-call"])
+anyone = st.sampled_from([*PEOPLE, "reviewer"])
+reviews = st.sampled_from(
+    [
+        Review(("finance",), 2),
+        Review(("finance",), 1),
+        Review(("finance", "owner"), 2),
+        Review(("owner", "security"), 1),
+    ]
+)
 recent = st.integers(0, 2)
 
 
@@ -87,6 +99,7 @@ def document_of(policy):
     rules = [
         {"id": program, "when": f'command.program == "{program}"', "then": then}
         | ({"grant": "command.args[0]"} if program in GRANTING and then in ("ask", "hold") else {})
+        | ({"review": policy.review._asdict()} if policy.review_of(program) else {})
         for program, then in policy.verdicts.items()
     ]
     document = {"hold_timeout": f"{policy.timeout}m", "shell": {"Bash": "command"}, "rules": rules}
@@ -104,7 +117,14 @@ class GateMachine(ServerMachine):
     def __init__(self, vigil):
         super().__init__(vigil)
         self.model = GateModel(AGENTS)
-        self.keys = {name: self.org.agent(name) for name in AGENTS}
+        self.keys = {
+            name: self.org.new_key("agent", agent_id=name, person=OWNERS.get(name))
+            for name in AGENTS
+        }
+        self.keys |= {
+            name: self.org.new_key("review", name=name, person=person, groups=[group])
+            for name, (person, group) in PEOPLE.items()
+        }
         self.keys |= {
             name: self.org.new_key("review", name=name) for name in ("reviewer", "on-call")
         }
@@ -122,8 +142,9 @@ class GateMachine(ServerMachine):
     def call(self, call, can_ask):
         command = "; ".join(f"{program} {call.amount} {call.remark}" for program in call.programs)
         args = {"command": command, "spends": call.spends, "amount": call.amount / 10}
-        agent = self.keys[call.agent]
-        answer = submit(agent, command, call.conversation, args=args, can_ask=can_ask)
+        body = shell_call(command, call.conversation, args=args, can_ask=can_ask)
+        body["context"]["requester"] = call.requester
+        answer = self.keys[call.agent].post("/actions", body)
         allowed, status, hold = self.model.submit(call, can_ask)
         told = (answer["allowed"], answer["gate_status"], answer["review"])
         assert told == (allowed, status, hold and hold.review)
@@ -146,7 +167,7 @@ class GateMachine(ServerMachine):
     @rule(
         which=recent,
         outcome=st.sampled_from(["released", "escalated", "rejected"]),
-        reviewer=reviewers,
+        reviewer=reviewers | anyone,
         minutes=st.none() | grant_minutes,
     )
     def review(self, which, outcome, reviewer, minutes):
@@ -154,6 +175,44 @@ class GateMachine(ServerMachine):
         path = f"/actions/{hold.action_id}/review"
         reply = self.keys[reviewer].request("POST", path, {"outcome": outcome, "grant": grant})
         assert reply.status in self.model.review(hold, outcome, reviewer, minutes)
+
+    @rule(which=recent, key=anyone)
+    def withdraw(self, which, key):
+        hold = self._hold(which)
+        reply = withdraw(self.keys[key], {"action_id": hold.action_id})
+        assert reply.status == self.model.withdraw(hold, key)
+
+    @rule(call=held_calls, reviewer=reviewers, minutes=grant_minutes, key=anyone)
+    def release_and_withdraw(self, call, reviewer, minutes, key):
+        self.call_and_release(call, reviewer, minutes)
+        self.withdraw(0, key)
+        self.call(call, False)
+
+    @rule(
+        call=held_calls,
+        first=reviews,
+        beside=st.none() | reviews,
+        later=st.none() | reviews,
+        keys=st.permutations([*PEOPLE, "reviewer"]),
+        minutes=grant_minutes,
+        lasting=st.booleans(),
+    )
+    def approve_in_turn(self, call, first, beside, later, keys, minutes, lasting):
+        """The review may change between the approvals and their use."""
+        call = call._replace(programs=("pay", *call.programs[1:]))
+        baseline = Policy({"pay": "hold"}, timeout=40, abstains=True, review=beside)
+        self.change_policy(("team", Policy(VERDICTS, review=first)))
+        self.change_policy(("baseline", beside and baseline))
+        self.call(call, False)
+        for key in keys:
+            self.review(0, "released", key, minutes)
+            self.review(0, "released", key, None)
+        self.change_policy(("team", Policy(VERDICTS, review=later or first)))
+        for remark in (call.remark, "b", "c"):
+            self.call(call._replace(remark=remark), False)
+        if not lasting:
+            self.change_policy(("team", Policy(VERDICTS)))
+            self.change_policy(("baseline", None))
 
     @rule(call=held_calls, reviewer=reviewers, minutes=grant_minutes)
     def call_and_release(self, call, reviewer, minutes):
@@ -288,7 +347,7 @@ class GateMachine(ServerMachine):
     @invariant()
     def grants_match(self):
         shown = [(kind_of(grant), grant["given_by"]) for grant in self.org.items("/grants")]
-        expected = [(kind, giver) for kind, (giver, _) in self.model.grants.items()]
+        expected = [(kind, giver) for kind, (giver, *_) in self.model.grants.items()]
         assert Counter(shown) == Counter(expected)
 
     @invariant()

@@ -36,6 +36,7 @@ def test_the_second_person_releases_and_each_is_in_the_ledger(vigil, agent, fina
     assert approve(finance[0], held, note="The invoice is real.") == "pending"
     assert approve(finance[0], held) == approve(person(vigil, "FIRST", "finance"), held) == 409
     assert refund(agent) == held and not events(vigil, "review.released")
+    assert approval(agent, held) is None
     shown = approval(finance[1], held)
     assert shown["requirements"] == [
         {
@@ -87,6 +88,8 @@ def test_the_owner_releases_only_where_named_and_never_as_requester(vigil, agent
 
     assert approve(person(vigil, "other", "owner"), refund(agent)) == 403
     assert approve(owner, refund(agent, requester="owner")) == 403
+    assert approval(owner, refund(agent, requester="owner"))["unreleasable"]
+    assert approval(owner, refund(agent))["unreleasable"] is None
     assert approve(owner, refund(agent)) == "released"
     assert refund(agent)["allowed"]
 
@@ -95,8 +98,10 @@ def test_without_by_any_two_reviewers_will_do(vigil, agent):
     vigil.put("/policy", POLICY.replace("by: [finance], ", ""))
     held = refund(agent)
 
-    states = [approve(person(vigil, handle), held) for handle in ("owner", "first", "second")]
+    reviewers = [person(vigil, handle) for handle in ("owner", "first", "second")]
 
+    assert approval(vigil, held)["unreleasable"] is None
+    states = [approve(one, held) for one in reviewers]
     assert states == [403, "pending", "released"]
 
 

@@ -1,12 +1,13 @@
 """The people who can approve something, as their keys and their sign-ins show them now."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct, json
 
 from vigil.db.engine import Bulk, Row
 from vigil.db.sealing import Sealer
 from vigil.db.tx import Tx
+from vigil.gate.policy.model import OWNER, Quorum
 from vigil.orgs.identities import fold
 from vigil.orgs.keys import Key
 from vigil.orgs.scopes import implied_by
@@ -41,8 +42,29 @@ def approvers_by_key(tx: Tx, key_ids: Iterable[int]) -> dict[int, Approver]:
     return _by_key(tx, tx.bulk(_READ_SOME, [(key_id,) for key_id in set(key_ids)], tx.now))
 
 
-def all_approvers(tx: Tx, org_id: int) -> set[Approver]:
-    return set(_by_key(tx, tx.all(f"{_SELECT} AND org_id = ?", tx.now, org_id)).values())
+class Roster:
+    """Finds the few of an org's people whom a review might accept. It asks each question once."""
+
+    def __init__(self, tx: Tx, org_id: int) -> None:
+        self._tx, self._org_id = tx, org_id
+        self._found: dict[tuple[str, ...], list[Approver]] = {}
+
+    def candidates(self, quorum: Quorum, owners: Iterable[str | None]) -> Iterator[Approver]:
+        if not quorum.by:
+            yield from self._where("scopes <> ?", "member")
+        for name in quorum.by:
+            if name != OWNER:  # This finds the group's name within the JSON list, on both engines.
+                quoted = json.encode(name).decode()
+                yield from self._where("replace(group_names, ?, '') <> group_names", quoted)
+        for owner in filter(None, owners if OWNER in quorum.by else ()):
+            yield from self._where("person = ?", owner)
+
+    def _where(self, condition: str, value: str) -> list[Approver]:
+        if (condition, value) not in self._found:
+            tx, sql = self._tx, f"{_SELECT} AND org_id = ? AND {condition}"
+            rows = tx.all(sql, tx.now, self._org_id, value)
+            self._found[condition, value] = list(_by_key(tx, rows).values())
+        return self._found[condition, value]
 
 
 def _by_key(tx: Tx, rows: list[Row]) -> dict[int, Approver]:

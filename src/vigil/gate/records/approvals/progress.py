@@ -4,7 +4,7 @@ from msgspec import Struct
 
 from vigil.errors import Conflict, Forbidden, Refusal
 from vigil.gate.policy.model import OWNER
-from vigil.gate.records.approvals.approvers import Approver
+from vigil.gate.records.approvals.approvers import Approver, Roster
 from vigil.gate.records.approvals.panel import Panel, Requirement
 
 _UNREADABLE = "its `context.requester` is not a handle, so anyone may have asked for it"
@@ -40,11 +40,11 @@ class Progress(Struct):
             return None
         return Conflict("you have already approved this hold, and a person counts once")
 
-    def why_unreleasable(self, everyone: set[Approver]) -> str | None:
+    def why_unreleasable(self, roster: Roster) -> str | None:
         if self.panel.has_unreadable_requester:
             return f"Nobody could release this hold: {_UNREADABLE}."
         for one in self.panel.requirements:
-            if (able := self._able(one, everyone)) < one.quorum.approvals:
+            if (able := self._able(one, roster)) < one.quorum.approvals:
                 return (
                     f"Nobody could release this hold: it needs {one.quorum}, and of the people "
                     f"who have signed in or have a key, {f'only {able}' if able else 'none'} "
@@ -52,10 +52,10 @@ class Progress(Struct):
                 )
         return None
 
-    def _able(self, requirement: Requirement, everyone: set[Approver]) -> int:
+    def _able(self, requirement: Requirement, roster: Roster) -> int:
         """Counts no further than the number that is needed."""
         able = set()
-        for who in everyone:
+        for who in roster.candidates(requirement.quorum, self.panel.owners):
             if who.person != self.escalated_by and self.panel.accepts(requirement.review, who):
                 able.add(who.person)
                 if len(able) == requirement.quorum.approvals:

@@ -1,14 +1,13 @@
 """Shows what a hold's reviews ask for, who has approved, and what the viewer may do."""
 
-from collections.abc import Callable, Iterable
-from functools import cache
+from collections.abc import Iterable
 
 from msgspec import Struct
 
 from vigil.db.engine import Bulk
 from vigil.db.rows import columns_of
 from vigil.db.tx import Tx
-from vigil.gate.records.approvals.approvers import Approver, all_approvers, as_approver
+from vigil.gate.records.approvals.approvers import Approver, Roster, as_approver
 from vigil.gate.records.approvals.panel import HoldingRule, decode_panel
 from vigil.gate.records.approvals.progress import Progress
 from vigil.gate.records.approvals.store import Approval, approvals_of, standing
@@ -62,13 +61,15 @@ _READ = Bulk(
 
 
 def approval_views(tx: Tx, key: Key, action_ids: Iterable[int]) -> dict[int, ApprovalView]:
-    """Leaves out the actions that were not held under a `review`."""
+    """Leaves out the actions that were not held under a `review`. An agent is shown none."""
+    if key.agent_id:
+        return {}
     rows = [_Row(*row) for row in tx.bulk(_READ, [(one,) for one in action_ids], key.org_id)]
     if not rows:
         return {}
     owners = agent_owners(tx, key.org_id)
     given = approvals_of(tx, key.org_id, (row.action_id for row in rows))
-    everyone = cache(lambda: all_approvers(tx, key.org_id))
+    roster = Roster(tx, key.org_id)
     viewer, is_reviewer = as_approver(tx.sealer, key), "review" in implied_by(key.scopes)
     views = {}
     for row in rows:
@@ -80,7 +81,7 @@ def approval_views(tx: Tx, key: Key, action_ids: Iterable[int]) -> dict[int, App
         view = views[row.action_id] = _view(progress, approvals, could_run, can_reject)
         if row.review in ("pending", "escalated"):
             view.can_reject &= row.escalated_by != (key.person or key.name)
-            _add_prospects(view, progress, viewer, everyone)
+            _add_prospects(view, progress, viewer, roster)
     return views
 
 
@@ -113,12 +114,9 @@ def _view(
 
 
 def _add_prospects(
-    view: ApprovalView,
-    progress: Progress,
-    viewer: Approver | None,
-    everyone: Callable[[], set[Approver]],
+    view: ApprovalView, progress: Progress, viewer: Approver | None, roster: Roster
 ) -> None:
-    view.unreleasable = progress.why_unreleasable(everyone())
+    view.unreleasable = progress.why_unreleasable(roster)
     if refusal := progress.refusal(viewer):
         view.cannot_release = str(refusal)
     elif viewer:
