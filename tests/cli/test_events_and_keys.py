@@ -69,5 +69,15 @@ def test_a_key_works_within_its_scope_until_it_is_revoked(cli):
     cli("keys", "self", VIGIL_API_KEY=key, code=4)
 
 
+def test_a_key_expires_and_is_found_by_its_person(cli, vigil):
+    cli("keys", "create", "visit", "--scope", "read", "--person", "Ana", "--expires-at", "1h")
+    vigil.advance("1h")
+    for wanted in (["--person", "ANA"], ["--search", "VIS"]):
+        [row] = cli("keys", "list", *wanted).stdout.splitlines()[1:]
+        assert "visit" in row and "expired" in row
+    assert cli.json("keys", "list", "--search", "%") == []
+    assert [cli.json("people", "list", "--search", text) != [] for text in "nx"] == [True, False]
+
+
 def test_a_key_has_no_default_scope(cli):
     assert "--scope" in cli("keys", "create", "on-call", code=2).stderr

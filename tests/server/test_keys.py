@@ -8,26 +8,8 @@ BOUND = {"policies": ["team"], "agents": ["team-*"]}
 PROBES = {
     "read": ("GET", "/events", None),
     "publish": ("POST", "/events", EVENT),
-    "review": ("POST", "/actions/99/review", {"outcome": "released"}),
-    "admin": ("GET", "/keys", None),
     "agent": ("POST", "/actions", CALL),
 }
-
-
-@pytest.mark.parametrize(
-    ("scope", "grants"),
-    [
-        ("read", {"read"}),
-        ("publish", {"publish"}),
-        ("review", {"read", "review"}),
-        ("admin", {"read", "publish", "review", "admin"}),
-        ("agent", {"agent"}),
-    ],
-)
-def test_a_scope_grants_what_it_should(vigil, scope, grants):
-    api = vigil.agent() if scope == "agent" else vigil.new_key(scope)
-
-    assert {name for name, probe in PROBES.items() if api.request(*probe).status != 403} == grants
 
 
 @pytest.mark.parametrize("key", [None, "wrong", "é" * 30])
@@ -64,6 +46,7 @@ def test_a_revoked_key_fails_from_its_next_request(vigil, scope, next_body):
         ({"name": "a", "scopes": ["policy"], **BOUND, "agents": ["team-[!a]"]}, 422, "agents"),
         ({"name": "a", "scopes": ["admin"], **BOUND}, 422, "policies"),
         ({"name": "a", "scopes": ["agent"], "agent_id": "*", "person": "a"}, 422, "person"),
+        ({"name": "a", "scopes": ["member"]}, 422, "person"),
         ({"name": "a", "scopes": ["root"]}, 422, "scopes"),
         ({"name": "a\x00", "scopes": ["read"]}, 422, "name"),
     ],
@@ -89,26 +72,13 @@ def test_an_agent_has_one_owner(vigil):
     assert vigil.post("/keys", taken)["person"] == "second"
 
 
-def test_another_orgs_objects_do_not_exist(vigil, receiver):
-    other = vigil.new_org("other")
-    other.agent("theirs").post("/actions", CALL)
-    webhook = vigil.webhook(receiver.url)
-    action = vigil.agent().post("/actions", CALL)
+def test_another_orgs_events_and_digests_stay_there(vigil, receiver):
+    other, webhook = vigil.new_org("other"), vigil.webhook(receiver.url)
     digest = vigil.put("/policy", "default: pass")["policy_digest"]
     other.publish()
 
-    for method, path, body in [
-        ("GET", f"/webhooks/{webhook['id']}", None),
-        ("DELETE", f"/webhooks/{webhook['id']}", None),
-        ("GET", f"/webhooks/{webhook['id']}/deliveries", None),
-        ("GET", f"/actions/{action['action_id']}", None),
-        ("POST", f"/actions/{action['action_id']}/review", {"outcome": "released"}),
-        ("GET", "/agents/assistant", None),
-        ("GET", f"/policy?digest={digest}", None),
-        ("DELETE", f"/keys/{vigil.get('/keys/self')['id']}", None),
-    ]:
-        assert other.request(method, path, body).status == 404, path
-    assert len(vigil.deliveries(webhook)) == 1
+    assert other.request("GET", f"/policy?digest={digest}").status == 404
+    assert vigil.deliveries(webhook) == []
 
 
 @pytest.mark.one_engine

@@ -18,7 +18,7 @@ from vigil.fields import Name
 from vigil.ledger.store import Head
 from vigil.orgs.groups import GroupScopes, group_scopes, scopes_of
 from vigil.orgs.identities import Identity, find_identity, fold
-from vigil.orgs.scopes import PersonScope, implied_by
+from vigil.orgs.scopes import PersonScope, Scope, implied_by
 from vigil.orgs.validity import IN_FORCE, SHUT_OUT, add_dependency
 from vigil.pages import Page, PageQuery, page_of
 from vigil.times import format_optional_time, format_time
@@ -67,6 +67,7 @@ class PersonView(Struct):
     confirmed_until: str | None
     disabled_at: str | None
     keys: int  # This many keys name them, and are neither revoked nor expired.
+    key_scopes: list[Scope]  # Those keys have these between them.
     last_used_at: str | None  # This is the last use of a session or a key of theirs.
 
 
@@ -74,7 +75,7 @@ _COLUMNS = columns_of(Person)
 _SAVE = upsert_of(Person, "people", key="id")
 _THEIR_KEYS = "FROM api_keys WHERE person = handle AND api_keys.org_id = people.org_id"
 _USE = (
-    f"(SELECT count(*) {_THEIR_KEYS} AND {IN_FORCE}), "
+    f"(SELECT string_agg(api_keys.scopes, ',') {_THEIR_KEYS} AND {IN_FORCE}), "
     f"(SELECT max(last_used_at) {_THEIR_KEYS}), last_used_at"
 )
 _BEHIND = """signed_in_at IS NOT NULL AND revision <> coalesce(
@@ -209,14 +210,16 @@ def _standing(person: Person) -> set[tuple[str, str]]:
 def _views(tx: Tx, org_id: int, condition: str, *params: object) -> list[PersonView]:
     sql = f"SELECT {SHUT_OUT}, {_USE}, {_COLUMNS} FROM people WHERE org_id = ? AND {condition}"
     return [
-        _view(Person(*row), cause, keys, max(by_key or 0, by_session or 0) or None, tx.now)
-        for cause, keys, by_key, by_session, *row in tx.all(sql, tx.now, org_id, *params)
+        _view(Person(*row), cause, scopes, max(by_key or 0, by_session or 0) or None, tx.now)
+        for cause, scopes, by_key, by_session, *row in tx.all(sql, tx.now, org_id, *params)
     ]
 
 
 def _view(
-    person: Person, shut_out: Status | None, keys: int, used_at: int | None, now: int
+    person: Person, shut_out: Status | None, key_scopes: str | None, used_at: int | None, now: int
 ) -> PersonView:
+    """In `key_scopes`, a comma separates one key's scopes from the next one's."""
+    by_key = [scopes.split() for scopes in key_scopes.split(",")] if key_scopes else []
     confirmed_until = person.confirmed_until if person.signed_in_at else None
     lapsed = confirmed_until is not None and confirmed_until <= now
     return PersonView(
@@ -229,6 +232,7 @@ def _view(
         signed_in_at=format_optional_time(person.signed_in_at),
         confirmed_until=format_optional_time(confirmed_until),
         disabled_at=format_optional_time(person.disabled_at),
-        keys=keys,
+        keys=len(by_key),
+        key_scopes=convert(sorted(set().union(*by_key)), list[Scope]),
         last_used_at=format_optional_time(used_at),
     )

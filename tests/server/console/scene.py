@@ -118,6 +118,10 @@ def build_scene(vigil, receiver):
     vigil.put("/policy?name=support-next", f"mode: shadow\n{TEAM_POLICY.replace('hold', 'deny')}")
     over_budget = call(support, "refund", chat, amount=600)
     eventually(lambda: vigil.get(over_budget.removeprefix("/console"))["shadow"])
+    vigil.put("/groups?name=engineering", {"scopes": ["member"]})
+    vigil.new_key("review", name="treasury", person="finance@example.com", groups=["finance"])
+    vigil.new_key("member", name="contractor", person="contractor@example.com", expires_at="30d")
+    vigil.post("/people/contractor@example.com/disable")
     delivery = eventually(lambda: [each for each in vigil.deliveries(failing) if each["attempts"]])
     return EMPTY_PAGES | {
         "default-policy": "/console/policy?name=default",
@@ -141,4 +145,8 @@ def build_scene(vigil, receiver):
         "edit-webhook": f"/console/webhooks/{failing['id']}/edit",
         "delivery": f"/console/deliveries/{delivery[-1]['id']}",
         "entry": "/console/ledger/12",
+        "people": "/console/people",
+        "keys": "/console/keys",
+        "new-key": "/console/keys/new",
+        "groups": "/console/groups",
     }

@@ -1,13 +1,12 @@
 """The console in Chromium."""
 
-from pathlib import Path
 from urllib.parse import quote
 
 import pytest
 
+from tests.server.console.browsing import check_accessible, press
 from tests.server.console.scene import EMPTY_PAGES, build_scene
 from tests.server.console.visitor import MARKUP, action_at, hold
-from tests.support.node import node_with
 from tests.support.waiting import eventually
 from vigil import verify
 
@@ -16,12 +15,6 @@ expect = pytest.importorskip("playwright.sync_api", reason="playwright is not in
 pytestmark = pytest.mark.one_engine
 
 EMPTY_STATES = ["queue", "webhooks", "policy"]
-AXE = Path(__file__).parent / "node_modules/axe-core/axe.min.js"
-
-
-def press(page, name):
-    with page.expect_navigation():
-        page.get_by_role("button", name=name, exact=True).click()
 
 
 def visit_other_site(page, origin, markup):
@@ -217,20 +210,9 @@ def test_a_right_to_left_letter_does_not_reorder_what_follows(vigil, open_browse
     "look", [{"color_scheme": "light"}, {"color_scheme": "dark", "phone": True}], ids=str
 )
 def test_every_page_fits_and_axe_finds_nothing_serious(vigil, receiver, open_browser, look):
-    node_with(AXE)
-
-    def check(page, paths):
-        page.add_init_script(path=AXE)
-        for path in paths:
-            page.goto(path)
-            found = page.evaluate("axe.run({resultTypes: ['violations']})")["violations"]
-            serious = [each for each in found if each["impact"] in ("serious", "critical")]
-            assert [(each["id"], each["nodes"][0]["html"]) for each in serious] == [], path
-            assert page.evaluate("document.body.scrollWidth") <= page.viewport_size["width"], path
-
-    check(open_browser(**look), ["/console/sign-in"])
-    check(open_browser(vigil.key, **look), [EMPTY_PAGES[name] for name in EMPTY_STATES])
+    check_accessible(open_browser(**look), "/console/sign-in")
+    check_accessible(open_browser(vigil.key, **look), *map(EMPTY_PAGES.get, EMPTY_STATES))
     pages = build_scene(vigil, receiver)
     for like_another in ["rejected", "clean-agent", "collapsed-agent", "webhook", "new-webhook"]:
         del pages[like_another]
-    check(open_browser(vigil.key, **look), pages.values())
+    check_accessible(open_browser(vigil.key, **look), *pages.values())

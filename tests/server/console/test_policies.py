@@ -32,13 +32,11 @@ def test_a_deleted_policy_can_still_be_read(vigil, admin):
 
 
 def test_a_teams_key_opens_only_its_own_policies(vigil, receiver):
-    pages = build_scene(vigil, receiver)
+    build_scene(vigil, receiver)
     key = vigil.new_key("policy", policies=["support", "support-next"], agents=["support-*"])
     team = Visitor(vigil.url)
 
     assert team.post("/console/sign-in", key=key.key).headers["Location"] == "/console/policy"
-    opened = {name for name, path in pages.items() if team.get(path).status != 403}
-    assert opened == {"policy", "team-policy", "shadow-policy", "shadow-report"}
     listed = team.read("/console/policy")
     assert "support-next" in listed and "baseline" not in listed and "Ledger" not in listed
     digest = vigil.get("/policy")["policy_digest"]

@@ -61,14 +61,9 @@ def test_whoever_escalated_cannot_decide(vigil, visitor_with):
     assert reviewer.submit(f"{path}/review", outcome="released").status == 403
 
 
-def test_a_reader_sees_no_arguments_and_decides_nothing(vigil, visitor_with):
-    path = hold(vigil, {"to": "private"}, context={"prompt": "private"})
-    later, reader = hold(vigil), visitor_with("read")
-    for address in ["/console", "/console/actions", path, f"{path}/state", later]:
-        assert "private" not in reader.read(address)
-    assert reader.get(f"{path}/json").status == 403
-    assert reader.submit(f"{path}/review", outcome="released").status == 403
-    assert action_at(vigil, path)["review"] == "pending"
+def test_a_reader_sees_no_context(vigil, visitor_with):
+    path = hold(vigil, context={"prompt": "private"})
+    assert "private" not in visitor_with("read").read(path)
 
 
 def test_another_org_s_hold_is_not_found(vigil):

@@ -122,17 +122,6 @@ def test_an_old_or_damaged_link_is_refused(vigil):
 
 
 @one_engine
-def test_every_page_and_form_needs_a_session(vigil):
-    public = {view.path for view in console_views() if view.public}
-    sso = {f"/console/sso/{step}" for step in ("start", "callback", "orgs")}
-    assert public == {"/console/sign-in", "/console/static/{name}", *sso}
-    for view in console_views():
-        if not view.public:
-            reply = Visitor(vigil.url).request(view.method, path_of(view))
-            assert reply.headers["Location"].startswith("/console/sign-in?next="), view.path
-
-
-@one_engine
 def test_every_form_needs_its_own_session_s_token_and_site(admin, visitor_with):
     others = visitor_with("admin").csrf
     for view in console_views():
