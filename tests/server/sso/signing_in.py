@@ -65,7 +65,12 @@ class SingleSignOn:
 
     def next_check(self, subject):
         """Moves the clock by a minute, and waits until the org has the provider's answer."""
+
+        def last_answer():
+            person = self.person(subject)
+            return person["confirmed_until"], person["status"] == "dropped"
+
         self.finish_checks()
-        before = self.person(subject)
+        before = last_answer()
         self.vigil.advance("1m")
-        eventually(lambda: self.person(subject) != before)
+        eventually(lambda: last_answer() != before)
