@@ -16,6 +16,7 @@ from vigil.orgs.owners import owner_of, set_owner
 from vigil.orgs.people import find_person, person_named
 from vigil.orgs.scopes import PersonScope, Scope, implied_by
 from vigil.orgs.validity import (
+    HAS_LIMITS,
     IN_FORCE,
     Cause,
     add_dependency,
@@ -131,11 +132,11 @@ def authenticate(tx: Tx, secret: str) -> Key:
     # A database may have such a setting's own text as its first key, which anyone could guess.
     if secret.startswith(("file:", "env:")):
         raise unknown_key()
-    return _valid(tx, _stored_key(tx, "hash", _hash(tx, secret)))
+    return _found(_valid_key(tx, "hash", _hash(tx, secret)))
 
 
 def key_by_id(tx: Tx, key_id: int) -> Key:
-    return _valid(tx, _stored_key(tx, "api_keys.id", key_id) or _signed_in_person(tx, key_id))
+    return _found(_valid_key(tx, "api_keys.id", key_id) or _valid_person(tx, key_id))
 
 
 def lock_as(tx: Tx, key: Key) -> Head:
@@ -288,15 +289,19 @@ def _check_name(head: Head, new: NewKey) -> None:
         raise Conflict(f"name: {new.name!r} is a person's handle; choose another name")
 
 
-def _stored_key(tx: Tx, column: str, value: object) -> Key | None:
+def _valid_key(tx: Tx, column: str, value: object) -> Key | None:
     row = tx.one(
         "SELECT api_keys.id, org_id, slug, name, scopes, agent_id, person, group_names, policies, "
-        f"agents, expires_at FROM api_keys JOIN orgs ON orgs.id = org_id WHERE {column} = ?",
+        f"agents, expires_at, {HAS_LIMITS} FROM api_keys JOIN orgs ON orgs.id = org_id "
+        f"WHERE {column} = ?",
         value,
     )
     if row is None:
         return None
-    key_id, org_id, org, name, scopes, agent_id, person, groups, policies, agents, expires_at = row
+    key_id, org_id, org, name, scopes, agent_id, person, groups, *rest = row
+    policies, agents, expires_at, has_limits = rest
+    if has_limits:
+        require_valid(tx, key_id)
     return Key(
         id=key_id,
         org_id=org_id,
@@ -313,7 +318,7 @@ def _stored_key(tx: Tx, column: str, value: object) -> Key | None:
     )
 
 
-def _signed_in_person(tx: Tx, person_id: int) -> Key | None:
+def _valid_person(tx: Tx, person_id: int) -> Key | None:
     row = tx.one(
         "SELECT org_id, slug, handle, scopes, group_names FROM people "
         "JOIN orgs ON orgs.id = org_id WHERE people.id = ? AND signed_in_at IS NOT NULL",
@@ -321,6 +326,7 @@ def _signed_in_person(tx: Tx, person_id: int) -> Key | None:
     )
     if row is None:
         return None
+    require_valid(tx, person_id)
     org_id, org, handle, scopes, groups = row
     return Key(
         id=person_id,
@@ -336,10 +342,9 @@ def _signed_in_person(tx: Tx, person_id: int) -> Key | None:
     )
 
 
-def _valid(tx: Tx, key: Key | None) -> Key:
+def _found(key: Key | None) -> Key:
     if key is None:
         raise unknown_key()
-    require_valid(tx, key.id)
     return key
 
 

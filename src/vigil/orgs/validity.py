@@ -39,6 +39,10 @@ _LIMITS = f"""(
     SELECT org_id, caller_id, confirmed_until, 'unconfirmed', handle FROM {_DEPENDENCIES}
     WHERE need <> 'named'
 ) AS limits"""
+# An SQL condition on `api_keys`, which every key with a row in `_LIMITS` must meet. It spares the
+# others that query, which would make each read half as slow again on PostgreSQL.
+HAS_LIMITS = """(revoked_at IS NOT NULL OR expires_at IS NOT NULL
+    OR EXISTS (SELECT 1 FROM dependencies WHERE caller_id = api_keys.id))"""
 
 _CAUSES = {
     "disabled": "an admin has disabled {!r}",
@@ -124,9 +128,3 @@ def inherit_dependencies(tx: Tx, key_id: int, maker_id: int) -> None:
         "SELECT person_id, need FROM dependencies WHERE caller_id = ?", maker_id
     ):
         add_dependency(tx, key_id, person_id, need)
-
-
-def dependents(tx: Tx, person_id: int) -> list[int]:
-    """The person's own id as a caller, and the keys that depend on them."""
-    rows = tx.all("SELECT DISTINCT caller_id FROM dependencies WHERE person_id = ?", person_id)
-    return sorted(caller_id for (caller_id,) in rows)
