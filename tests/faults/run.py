@@ -3,6 +3,7 @@
 import asyncio
 import time
 from dataclasses import dataclass
+from functools import partial
 
 import uvloop
 
@@ -123,6 +124,8 @@ async def _finish_deliveries(cluster):
     for clock in filter(None, [cluster.database_clock, cluster.node_clock]):
         clock.set(clock.furthest)
     await faults.recover(cluster, cluster.nodes)
+    for journal in cluster.journals if cluster.plan.stepped_clocks else ():
+        await _end_holds(partial(cluster.client.insist, journal.admin_key))
 
     async def pending():
         await asyncio.sleep(0.05)
@@ -139,6 +142,13 @@ async def _finish_deliveries(cluster):
             return await pending() < left
 
         await cluster.watch.until(shrunk, f"{left:,} pending deliveries")
+
+
+async def _end_holds(admin):
+    """A hold that timed out during the check would add an event after the ledger was read."""
+    while holds := (await admin("GET", "/actions?review=open"))["items"]:
+        for hold in holds:
+            await admin("POST", f"/actions/{hold['action_id']}/review", {"outcome": "rejected"})
 
 
 async def _show_progress(plan, figures):
