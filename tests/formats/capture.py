@@ -9,6 +9,7 @@ import subprocess
 from dataclasses import asdict
 from pathlib import Path
 
+from tests.formats.team import make_team, read_team_back
 from tests.support.history import make_history, read_back
 from tests.support.server import MASTER_KEY
 from vigil.db.schema import FORMAT_VERSION
@@ -19,8 +20,9 @@ def test_capture(engine, start_vigil, receiver, request):
     assert not (folder / f"{engine}.gz").exists(), "a released format's files never change"
     folder.mkdir(exist_ok=True)
     vigil = start_vigil(master_key=MASTER_KEY)
-    history = make_history(vigil, receiver)
-    facts = {"at": vigil.clock.now(), "history": asdict(history), "seen": read_back(vigil, history)}
+    team, history = make_team(vigil), make_history(vigil, receiver)
+    seen = read_back(vigil, history) | read_team_back(vigil)
+    facts = {"at": vigil.clock.now(), "history": asdict(history), "team": team, "seen": seen}
     vigil.stop()
     if url := vigil.settings.database_url:
         dump = request.getfixturevalue("postgres").binaries / "pg_dump"

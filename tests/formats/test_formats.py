@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.formats.team import assert_the_team_goes_on, read_team_back
 from tests.support.history import History, assert_work_goes_on, read_back
 from tests.support.server import MASTER_KEY
 from vigil.db.schema import FORMAT_VERSION
@@ -47,10 +48,13 @@ def test_a_released_database_opens_whole(version, engine, settings, start_vigil,
     # Nothing may be sent to the port that the receiver had then.
     vigil = start_vigil(clock=clock, master_key=MASTER_KEY, allowed_networks=())
 
-    assert as_seen_then(read_back(vigil, history), facts["seen"]) == facts["seen"]
+    seen = read_back(vigil, history) | read_team_back(vigil)
+    assert as_seen_then(seen, facts["seen"]) == facts["seen"]
     if version == 1:
         assert_its_policy_is_named_default(vigil)
 
     vigil.restart(allowed_networks=settings.allowed_networks)
     vigil.patch(f"/webhooks/{history.webhook_id}", {"url": receiver.url, "token": "receiver-token"})
     assert_work_goes_on(vigil, history, receiver)
+    if version > 1:
+        assert_the_team_goes_on(vigil, facts["team"])

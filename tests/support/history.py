@@ -42,11 +42,19 @@ def make_history(vigil, receiver):
     return History(agent.key, webhook["id"], webhook["secret"])
 
 
+def read_lists(vigil, paths):
+    """Leaves out each last use, which a background job may store at any moment."""
+    return {
+        path: [{k: v for k, v in item.items() if k != "last_used_at"} for item in vigil.items(path)]
+        for path in paths
+    }
+
+
 def read_back(vigil, history):
     deliveries = vigil.items(f"/webhooks/{history.webhook_id}/deliveries")
     lists = ["/ledger", "/events", "/actions", "/keys", "/webhooks", "/policy/versions"]
     return {
-        **{path: vigil.items(path) for path in lists},
+        **read_lists(vigil, lists),
         "deliveries": [vigil.get(f"/deliveries/{one['id']}") for one in deliveries],
         "marks": [vigil.get(f"/agents/{name}")["entries"] for name in ("assistant", "rogue")],
         "policy": vigil.get("/policy"),
