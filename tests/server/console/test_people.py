@@ -61,8 +61,10 @@ def test_an_admin_manages_keys_people_and_groups_by_keyboard(vigil, open_browser
 
 
 def test_a_member_connects_a_laptop_on_a_phone_and_meets_no_closed_door(vigil, open_browser):
-    rule = {"id": "pay", "when": "tool == 'pay'", "then": "hold", "review": {"by": ["finance"]}}
-    vigil.put("/policy", {"default": "hold", "rules": [rule]})
+    rule = {"id": "pay", "when": "tool == 'pay' && counters.paid < 1", "then": "hold"}
+    rules = [rule | {"review": {"by": ["finance"]}}]
+    counters = {"paid": {"when": "tool == 'pay'", "per": "agent"}}
+    vigil.put("/policy", {"default": "hold", "counters": counters, "rules": rules})
     member = vigil.new_key("member", person="ana@example.com", groups=["finance"])
     page = open_browser(member.key, phone=True)
     check_accessible(page, "/console")

@@ -2,7 +2,7 @@
 
 import logging
 from bisect import bisect_left
-from datetime import datetime
+from contextlib import suppress
 from itertools import starmap
 
 import msgspec
@@ -15,7 +15,7 @@ from vigil.events.names import EVENT_NAMES, URGENT_EVENTS
 from vigil.ledger.store import lock
 from vigil.orgs.keys import Key, lock_as
 from vigil.pages import fitting
-from vigil.times import DAY, format_time, parse_duration, to_instant
+from vigil.times import DAY, format_time, parse_duration, parse_time
 from vigil.webhooks.outbox.changes import changes
 from vigil.webhooks.outbox.event_log import rules_of
 from vigil.webhooks.outbox.lifecycle import delivery_ids
@@ -190,17 +190,13 @@ def _concerning(tx: Tx, webhook: Webhook, events: dict[int, _Heading]) -> dict[i
 
 
 def _parse_since(text: str, now: int) -> int:
-    try:
-        moment = datetime.fromisoformat(text.strip().upper())
-    except ValueError:
-        try:
+    since = parse_time(text)
+    if since is None:
+        with suppress(Invalid):
             return now - parse_duration(text, "since")
-        except Invalid:
-            moment = None
-    if moment is None or moment.tzinfo is None:
         raise Invalid(
             "since: give a time with its zone, like 2027-01-31T09:00:00Z, or how long ago, like 2d"
         )
-    if to_instant(moment) > now + DAY:
+    if since > now + DAY:
         raise Invalid(f"since: it is in the future; the time is now {format_time(now)}")
-    return max(0, to_instant(moment))
+    return max(0, since)

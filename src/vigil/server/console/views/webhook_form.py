@@ -75,16 +75,12 @@ def _fields(visit: Visit) -> dict[str, Any]:
         "events": visit.form.getall("events"),
         "description": visit.text("description"),
         "token": visit.text("token"),
-        "headers": _headers(_lines(visit, "headers")) or None,
+        "headers": _headers(visit.lines("headers")) or None,
         "tls": {"ca": visit.text("ca"), "server_name": visit.text("server_name")},
-        "agents": _lines(visit, "agents") or None,
-        "rules": _lines(visit, "rules") or None,
+        "agents": visit.lines("agents") or None,
+        "rules": visit.lines("rules") or None,
     }
     return fields | {name: text for name in _DEFAULTED if (text := visit.text(name))}
-
-
-def _lines(visit: Visit, name: str) -> list[str]:
-    return [line.strip() for line in (visit.text(name) or "").split("\n") if line.strip()]
 
 
 def _headers(lines: list[str]) -> dict[str, str]:
