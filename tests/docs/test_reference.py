@@ -12,7 +12,7 @@ from tests.support.node import REPOSITORY
 from vigil import errors, jsontext
 from vigil.cli.exits import Exit
 from vigil.gate.decisions.holding import MAX_OPEN_HOLDS
-from vigil.gate.records.named_policies import MAX_POLICIES
+from vigil.gate.records.policies.named_policies import MAX_POLICIES
 from vigil.server.door.admission import MAX_BODY_BYTES
 from vigil.server.routes import api_routes
 from vigil.webhooks.outbox import publish

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.support.grants import POLICY, entries, give, submit
-from vigil.gate.records.named_policies import MAX_POLICIES
+from vigil.gate.records.policies.named_policies import MAX_POLICIES
 from vigil.signing import verify
 
 

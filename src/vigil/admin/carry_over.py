@@ -24,7 +24,7 @@ from vigil.gate.records.arguments import erase_decided
 from vigil.gate.records.counters import merge_counters
 from vigil.gate.records.grants import note_review
 from vigil.gate.records.hold import COLLAPSE_REVIEWER, TIMEOUT_REVIEWER
-from vigil.gate.records.policy_versions import policies_in_force, remove_policy, store_version
+from vigil.gate.records.policies.versions import policies_in_force, remove_policy, store_version
 from vigil.gate.records.score import Score
 from vigil.gate.records.unit_of_work import UnitOfWork
 from vigil.ledger.store import Head

@@ -18,7 +18,7 @@ from vigil.db.tx import Tx
 from vigil.errors import Invalid
 from vigil.gate.records.counters import StoredCounter
 from vigil.gate.records.hold import Review
-from vigil.gate.records.policy_versions import NewVersion
+from vigil.gate.records.policies.versions import NewVersion
 from vigil.orgs.identities import Identity
 
 T = TypeVar("T", bound=Struct)

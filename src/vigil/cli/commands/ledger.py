@@ -140,7 +140,7 @@ def export(file: str) -> None:
     Example:
       vigil ledger export ledger.jsonl
     """
-    from vigil.cli.ledger_remote import entry_pages, replacing
+    from vigil.cli.ledger.remote import entry_pages, replacing
     from vigil.jsontext import encode
     from vigil.ledger.checkpoint import parse
     from vigil.ledger.export import Header
@@ -168,7 +168,7 @@ def verify(export: BinaryIO, as_json: bool, **given: Any) -> None:
     Example:
       vigil ledger verify ledger.jsonl --checkpoint monday.txt --envelope received.json
     """
-    from vigil.cli.ledger_evidence import load_evidence, print_findings
+    from vigil.cli.ledger.evidence import load_evidence, print_findings
     from vigil.ledger.audit import Audit
 
     audit = Audit(export, load_evidence(**given))
@@ -190,8 +190,8 @@ def check(as_json: bool, **given: Any) -> None:
     Example:
       vigil ledger check --checkpoint monday.txt
     """
-    from vigil.cli.ledger_evidence import load_evidence, print_findings
-    from vigil.cli.ledger_remote import check_by_proofs
+    from vigil.cli.ledger.evidence import load_evidence, print_findings
+    from vigil.cli.ledger.remote import check_by_proofs
 
     if not given["checkpoints"] and not given["envelopes"]:
         raise click.UsageError("give a --checkpoint or an --envelope to check the server against")

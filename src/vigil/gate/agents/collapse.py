@@ -10,7 +10,7 @@ from vigil.gate.records.agent import Agent
 from vigil.gate.records.arguments import seal_arguments
 from vigil.gate.records.grants import end_grants
 from vigil.gate.records.hold import COLLAPSE_NOTE, COLLAPSE_REVIEWER
-from vigil.gate.records.policy_versions import DEFAULT_NAME, policies_in_force
+from vigil.gate.records.policies.versions import DEFAULT_NAME, policies_in_force
 from vigil.gate.records.recording import record_decision
 from vigil.gate.records.score import Score
 from vigil.gate.records.unit_of_work import UnitOfWork

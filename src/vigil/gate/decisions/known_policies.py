@@ -6,7 +6,7 @@ from vigil.db.database import Database
 from vigil.errors import Invalid, Unavailable
 from vigil.gate.decisions.org_policies import AgentPolicies, OrgPolicies
 from vigil.gate.policy import NO_POLICY, Evaluator, Policy
-from vigil.gate.records.policy_versions import PolicyInForce, stored_document
+from vigil.gate.records.policies.versions import PolicyInForce, stored_document
 
 
 class KnownPolicies:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from vigil.db.tx import Tx
 from vigil.gate.policy import NO_POLICY, covers
-from vigil.gate.records.policy_versions import DEFAULT_NAME, PolicyInForce, policies_in_force
+from vigil.gate.records.policies.versions import DEFAULT_NAME, PolicyInForce, policies_in_force
 from vigil.orgs.owners import agent_owners
 
 _MOST_AGENTS = 1024

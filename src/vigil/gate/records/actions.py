@@ -18,7 +18,7 @@ from vigil.gate.records.arguments import SEALED_SIZE, unseal_arguments
 from vigil.gate.records.conversations import conversation_hash
 from vigil.gate.records.hold import Review
 from vigil.gate.records.objections import GrantOffer, unseal_objections
-from vigil.gate.records.policy_versions import PolicyInForce, policies_in_force
+from vigil.gate.records.policies.versions import PolicyInForce, policies_in_force
 from vigil.gate.records.shadow_notes import ShadowVerdict, shadow_verdicts
 from vigil.gate.records.visibility import newest_visible, readable_ids
 from vigil.orgs.keys import ANY_AGENT, Key

@@ -14,7 +14,7 @@ from vigil.db.engine import Bulk, upsert_into
 from vigil.db.sealing import Sealer
 from vigil.db.tx import Tx
 from vigil.gate.policy import Window, lifetime
-from vigil.gate.records.policy_versions import KeptCounter, policies_in_force
+from vigil.gate.records.policies.versions import KeptCounter, policies_in_force
 from vigil.ledger.store import Head, lock
 from vigil.times import MINUTE
 

@@ -19,7 +19,7 @@ from msgspec import Struct
 from vigil.errors import Conflict, Forbidden
 from vigil.events.names import Outcome
 from vigil.gate.policy.model import Objection
-from vigil.gate.records.policy_versions import DEFAULT_NAME
+from vigil.gate.records.policies.versions import DEFAULT_NAME
 
 Review = Literal["pending", Outcome]
 Readings = Mapping[tuple[str | None, str], Decimal]  # These are found by policy and counter.

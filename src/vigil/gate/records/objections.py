@@ -12,7 +12,7 @@ from vigil.db.sealing import Sealer
 from vigil.db.tx import Tx
 from vigil.gate.policy.model import Objection
 from vigil.gate.records.hold import Readings
-from vigil.gate.records.policy_versions import PolicyInForce
+from vigil.gate.records.policies.versions import PolicyInForce
 
 ConversationId = str | int | None  # A call without `context.conversation_id` has None.
 

@@ -10,7 +10,7 @@ from vigil.fields import Id, Name
 from vigil.gate.records.grants import LONGEST_GRANT, Grant, end_grants, live_grants
 from vigil.gate.records.hold import Hold
 from vigil.gate.records.objections import ConversationId, stored_objections
-from vigil.gate.records.policy_versions import policies_in_force
+from vigil.gate.records.policies.versions import policies_in_force
 from vigil.gate.records.visibility import readable_ids
 from vigil.ledger.store import Head
 from vigil.orgs.keys import Key, lock_as

@@ -3,7 +3,7 @@
 from vigil.db.tx import Tx
 from vigil.gate.policy import Assessment, CounterUse, Verdict
 from vigil.gate.records.counters import CounterRows, StoredCounter, Tally, counter_slot
-from vigil.gate.records.policy_versions import PolicyInForce
+from vigil.gate.records.policies.versions import PolicyInForce
 from vigil.gate.shadow.backlog import RecordedCall
 from vigil.gate.shadow.totals import Comparison
 

@@ -18,7 +18,7 @@ from vigil.db.tx import Tx
 from vigil.errors import Unavailable
 from vigil.gate.policy import Assessment, CallText, Evaluator, Policy, covers
 from vigil.gate.records.arguments import unseal_arguments
-from vigil.gate.records.policy_versions import (
+from vigil.gate.records.policies.versions import (
     PolicyInForce,
     policies_in_force,
     stored_document,

@@ -9,8 +9,8 @@ from vigil.errors import Forbidden, Invalid, NotFound
 from vigil.fields import Name, PolicyName
 from vigil.gate.policy import Status, combined_status
 from vigil.gate.policy.model import STRICTNESS
-from vigil.gate.records.named_policies import reach_beyond
-from vigil.gate.records.policy_versions import DEFAULT_NAME
+from vigil.gate.records.policies.named_policies import reach_beyond
+from vigil.gate.records.policies.versions import DEFAULT_NAME
 from vigil.gate.records.shadow_notes import Enforced, decode_note
 from vigil.gate.shadow.totals import Comparison, Total, newest, read_totals
 from vigil.orgs.keys import Key

@@ -3,9 +3,10 @@ from contextlib import nullcontext
 from msgspec import Struct
 
 from vigil.fields import Name, PolicyName
-from vigil.gate.records import named_policies
-from vigil.gate.records.named_policies import PolicySet, PolicyVersion, PolicyView
-from vigil.gate.records.policy_versions import DEFAULT_NAME
+from vigil.gate.records.policies import named_policies
+from vigil.gate.records.policies.named_policies import PolicySet, PolicyVersion, PolicyView
+from vigil.gate.records.policies.versions import DEFAULT_NAME
+from vigil.gate.shadow.report import ShadowQuery, ShadowReport, shadow_report
 from vigil.pages import Page, PageQuery
 from vigil.server.preconditions import Preconditions
 from vigil.server.routing import Context, route
@@ -59,3 +60,9 @@ async def list_policies(ctx: Context, query: VersionQuery) -> Page[PolicyVersion
 async def list_named_policies(ctx: Context, query: PageQuery) -> Page[PolicyVersion]:
     """Lists the policies in force."""
     return await ctx.services.db.read(named_policies.list_policies, ctx.key, query)
+
+
+@route("GET", "/policy/shadow", "read", "policy")
+async def get_shadow_report(ctx: Context, query: ShadowQuery) -> ShadowReport:
+    """Reports which verdicts a shadow policy would have changed, by rule."""
+    return await ctx.services.db.read(shadow_report, ctx.key, query)

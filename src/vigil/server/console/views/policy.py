@@ -3,8 +3,8 @@ from operator import attrgetter
 import msgspec
 
 from vigil.gate.policy.document import Counter
-from vigil.gate.records.named_policies import MAX_POLICIES
-from vigil.gate.records.policy_versions import DEFAULT_NAME
+from vigil.gate.records.policies.named_policies import MAX_POLICIES
+from vigil.gate.records.policies.versions import DEFAULT_NAME
 from vigil.pages import PageQuery
 from vigil.server.console.visit import POLICIES, Html, Reply, Visit, page
 from vigil.server.routes.policy import (

@@ -1,6 +1,6 @@
 from vigil.gate.shadow.report import ShadowQuery
 from vigil.server.console.visit import Html, Reply, Visit, page
-from vigil.server.routes.shadow import get_shadow_report
+from vigil.server.routes.policy import get_shadow_report
 
 
 @page("/console/policy/shadow")

@@ -14,7 +14,7 @@ from vigil.db.engine import Row
 from vigil.db.tx import Tx
 from vigil.errors import Conflict, Forbidden, NotFound
 from vigil.gate.policy import NO_POLICY, Mode, Policy, covers
-from vigil.gate.records.policy_versions import (
+from vigil.gate.records.policies.versions import (
     DEFAULT_NAME,
     KeptCounter,
     NewVersion,

@@ -1,0 +1,1 @@
+"""The parts of `vigil ledger` that are imported only when a command needs them."""

@@ -1,0 +1,1 @@
+"""Stores the versions of each named policy, and says what a key may do with them."""
