@@ -76,6 +76,8 @@ def stub_gate(*replies, tls=None, key=AGENT_KEY, unread=()):
                     self.send_header(name, value)
                 self.end_headers()
                 self.wfile.write(body)
+            if self.close_connection and reply[0] == 429:
+                time.sleep(0.1)  # The hang-up resets the connection, which can discard the reply.
 
         do_GET = do_POST = do_PUT = answer
 

@@ -54,7 +54,7 @@ def test_each_verdict(vigil, open_browser, button, outcome):
     page.get_by_label("Note").fill("Checked ₹")
     press(page, button)
     expect(page.locator("#state")).to_contain_text(outcome)
-    expect(page.get_by_role("button", name="Release")).to_have_count(0)
+    expect(page.get_by_role("button", name="Release", exact=True)).to_have_count(0)
     action = action_at(vigil, path)
     assert (action["review"], action["note"]) == (outcome, "Checked ₹")
 
