@@ -20,6 +20,10 @@ def before_call(context, case, kwargs):
         path.update({name: real for name, real in GIVEN["real"].items() if name in path})
         if case.path.endswith("/replay"):
             case.body["since"] = "1h"
+        if case.path.endswith("/withdraw"):
+            path["action_id"] = GIVEN["released"]
+        if case.path == "/policy/shadow":
+            case.query = {"name": "trial"}
     if case.method.upper() in ("DELETE", "PATCH") or case.path.endswith(("/collapse", "/restore")):
         for name, kept in GIVEN["kept"].items():
             if str(path.get(name)).lstrip("0") in map(str, kept):

@@ -50,6 +50,10 @@ def make_objects(vigil, agent, receiver):
     held = vigil.agent("held").post("/actions", {"tool": "pay", "args": {"amount": 1.5}})
     agent.post("/actions", {"tool": "read", "args": {}})
     vigil.put("/policy", "default: hold")
+    vigil.put("/policy?name=trial", "mode: shadow")
+    vigil.new_key("read", person="someone")
+    released = vigil.agent("released").post("/actions", {"tool": "pay", "args": {}})["action_id"]
+    vigil.post(f"/actions/{released}/review", {"outcome": "released"})
     own_keys = [key.get("/keys/self")["id"] for key in (vigil, agent)]
     return {
         "real": {
@@ -58,8 +62,14 @@ def make_objects(vigil, agent, receiver):
             "webhook_id": webhook["id"],
             "delivery_id": vigil.deliveries(webhook)[0]["id"],
             "seq": 1,
+            "handle": "someone",
         },
-        "kept": {"key_id": own_keys, "webhook_id": [webhook["id"]], "agent_id": ["held"]},
+        "released": released,
+        "kept": {
+            "key_id": own_keys,
+            "webhook_id": [webhook["id"]],
+            "agent_id": ["held", "released"],
+        },
         "spare": {
             "key_id": vigil.new_key("read").get("/keys/self")["id"],
             "webhook_id": vigil.webhook(receiver.url)["id"],
