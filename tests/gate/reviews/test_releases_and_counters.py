@@ -85,3 +85,28 @@ def test_a_release_outlasts_the_erasure_of_what_its_reviewer_saw(vigil, agent):
     assert pay(agent, 100)["allowed"]
     kept = vigil.call(vigil.services.db.read, lambda tx: tx.all("SELECT readings FROM holds"))
     assert kept == [(None,)]
+
+
+@pytest.mark.parametrize(
+    "when",
+    [
+        "has(args.to) || counters.spent + args.amount > 500",
+        "counters.spent + args.amount > 500 || has(args.to) || args.missing",
+        "args.amount > 0 && (has(args.to) || counters.spent + args.amount > 500)",
+        "!(!has(args.to) && counters.spent + args.amount <= 500)",
+    ],
+)
+def test_a_budget_is_consulted_though_its_rule_holds_for_another_reason_too(vigil, agent, when):
+    policy = budget(500, "hold")
+    policy["rules"][0]["when"] = f'tool == "pay" && ({when})'
+    vigil.put("/policy", policy)
+    for held in all_at_once(agent, 8):
+        review(vigil, held)
+
+    answers = all_at_once(agent, 8)
+
+    assert sum(answer["allowed"] for answer in answers) == 5 and spent(vigil, agent) == 500
+    to, again = next(one for one in enumerate(answers) if not one[1]["allowed"])
+    assert readings(vigil, again) == {"spent": 500} and len(objections(vigil, again)) == 1
+    review(vigil, again)
+    assert pay(agent, 100, to=to)["allowed"]

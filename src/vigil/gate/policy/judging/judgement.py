@@ -17,7 +17,13 @@ from vigil.gate.policy.guards import KindGuard, file_kind
 from vigil.gate.policy.judging.counting import Counting
 from vigil.gate.policy.judging.findings import FAILED, MAX_GRANT, WHOLE_CALL, Finding, If, Unless
 from vigil.gate.policy.model import STRICTNESS, Status, strictest
-from vigil.gate.policy.settling.formula import Formula, is_constant, simplify, size_of
+from vigil.gate.policy.settling.formula import (
+    Formula,
+    is_constant,
+    simplify,
+    size_of,
+    without_shortcuts,
+)
 from vigil.gate.policy.subjects import Subject
 
 # A rule can leave a different condition for each part of a call, to be settled under the lock.
@@ -55,7 +61,7 @@ class Judgement:
         self._counting = counting
         self._matched: set[int] = set()  # This has the ids of subjects.
         self._undecided: dict[int, Unless] = {}  # These conditions could still match each.
-        self._conditions: dict[str, dict[Formula, If]] = {}  # Each rule has left these.
+        self._conditions: dict[str, dict[object, If]] = {}  # Each rule has left these.
         self._further_terms = 0
         self._rank = -1
         self._steps: list[Step] = []
@@ -120,6 +126,8 @@ class Judgement:
         """The answer of a rule that reads counters, and the cause if it fails.
 
         If the answer depends on their values, a finding says so, and for now it is False.
+        A rule that holds the call whatever they are leaves such a finding too, so that a release
+        for its other reason does not get past its limit unseen.
         """
         counting, cause = self._counting, FAILED
         reads: dict[str, None] = {}
@@ -136,23 +144,27 @@ class Judgement:
             return unknown
 
         condition = simplify(step.formula if guard else ("&&", None, step.formula), resolve)
+        if holds := condition is True and step.rule.then in ("ask", "hold"):
+            condition = without_shortcuts(step.formula, resolve)
+            if self._runtime.exhausted:
+                return None, _TOO_COSTLY
         if is_constant(condition):
-            return condition, cause
+            return holds or condition, cause
         left = self._conditions.setdefault(step.rule.id, {})
-        if condition not in left:
+        if (key := (condition, holds)) not in left:
             self._further_terms += size_of(condition) if left else 0
             if left and self._further_terms > _MAX_FURTHER_TERMS:
                 return None, _TOO_COSTLY
             # Any rule on the whole call spares every part, so those share a number.
             number = -1 if subject is WHOLE_CALL else len(self.findings)
-            left[condition] = If(condition, tuple(reads), step.on_failure, number)
+            left[key] = If(condition, tuple(reads), None if holds else step.on_failure, number)
         if self._runtime.exhausted:
             return None, _TOO_COSTLY
-        if not step.reads_file:
-            unless = Unless(frozenset([left[condition].number]), frozenset(left[condition].reads))
+        if not (step.reads_file or holds):
+            unless = Unless(frozenset([left[key].number]), frozenset(left[key].reads))
             self._undecided[id(subject)] = unless.joined(self._undecided.get(id(subject), _NONE))
-        self.findings.append(Finding(step.rule.then, step.rule, "", subject, None, left[condition]))
-        return False, cause
+        self.findings.append(Finding(step.rule.then, step.rule, "", subject, None, left[key]))
+        return holds, cause
 
     def _conditions_on(self, part: Subject) -> Unless:
         return self._undecided.get(id(WHOLE_CALL), _NONE).joined(

@@ -99,7 +99,9 @@ def merged(verdicts: Sequence[Verdict]) -> Verdict:
         return verdicts[0]
     strictest = max(verdicts, key=lambda verdict: STRICTNESS[verdict.status])
     objections = dict.fromkeys(one for verdict in verdicts for one in verdict.objections)
-    return replace(strictest, objections=tuple(objections))
+    # One that shows its counters stands for the same one without them.
+    repeated = {replace(one, counters=()) for one in objections if one.counters}
+    return replace(strictest, objections=tuple(one for one in objections if one not in repeated))
 
 
 def _with_readings(

@@ -71,5 +71,18 @@ def _chain(sign: str, operands: list[Formula], resolve: Callable[[Any], Formula]
     return (sign, *left)
 
 
+def without_shortcuts(
+    formula: Formula, resolve: Callable[[Any], Formula], wanted: bool = True
+) -> Formula:
+    """Like `simplify`, but of the ways to be `wanted`, it keeps only those that have an unknown."""
+    if type(formula) is not tuple or formula[0] not in ("!", "&&", "||"):
+        return simplify(formula, resolve)
+    sign, *operands = formula
+    operands = [without_shortcuts(one, resolve, wanted != (sign == "!")) for one in operands]
+    if sign == ("||" if wanted else "&&"):
+        operands = [one for one in operands if not is_constant(one)] or operands
+    return simplify((sign, *operands), lambda unknown: unknown)
+
+
 def size_of(formula: Formula) -> int:
     return 1 + sum(map(size_of, formula[1:])) if type(formula) is tuple else 1
