@@ -274,3 +274,12 @@ def test_erasing_the_arguments_loosens_nothing(start_vigil):
     assert vigil.get(f"/actions/{held['action_id']}")["context"] is None
     vigil.new_key("agent", agent_id="assistant", person="a")
     assert not refund(agent, requester="asker")["allowed"]
+
+
+@pytest.mark.one_engine
+def test_a_requester_is_barred_under_every_spelling_that_reads_the_same(vigil, agent):
+    asker = person(vigil, "asker", "finance")
+
+    for spelling in ("\ufeffasker", "as\u200bker", "\uff21sker", "asker\0"):
+        assert approve(asker, refund(agent, requester=spelling)) == 403
+    assert approve(asker, refund(agent, requester="askers")) == "pending"

@@ -7,6 +7,7 @@ from msgspec import Struct, json
 from vigil.db.engine import Bulk, Row
 from vigil.db.sealing import Sealer
 from vigil.db.tx import Tx
+from vigil.gate.policy.cel.lookalikes import plain_value
 from vigil.gate.policy.model import OWNER, Quorum
 from vigil.orgs.identities import fold
 from vigil.orgs.keys import Key
@@ -29,8 +30,11 @@ class Approver(Struct, frozen=True):
 
 
 def handle_hash(sealer: Sealer, handle: str) -> bytes:
-    """A call's requester is part of its context, so a hold keeps only this."""
-    return sealer.fingerprint(b"person " + fold(handle).encode(errors="replace"))
+    """A call's requester is part of its context, so a hold keeps only this.
+
+    Handles that read the same share it, so that an invisible character frees no requester.
+    """
+    return sealer.fingerprint(b"person " + fold(plain_value(handle)).encode(errors="replace"))
 
 
 def as_approver(sealer: Sealer, key: Key) -> Approver | None:
