@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.grants import POLICY, review, submit
+from tests.support.grants import POLICY, review, shell_call, submit
 
 
 @pytest.fixture
@@ -80,3 +80,17 @@ def test_an_ask_pages_nobody(vigil, agent, receiver):
     assert "action/" not in sent["/pagerduty"]["dedup_key"]
     assert sent["/slack"]["text"].startswith(line) and "|Review>" not in str(sent["/slack"])
     assert sent["/datadog"][0]["message"].startswith(line)
+
+
+def test_a_hold_or_a_rejection_beats_an_ask_that_is_repeated(vigil, agent):
+    def repeat():
+        return agent.post("/actions", shell_call("make", can_ask=True), {"Idempotency-Key": "one"})
+
+    vigil.put("/policy", POLICY + "counters: {calls: {per: agent}}")
+    asked = repeat()
+    assert asked["gate_status"] == "ask" and repeat() == asked
+
+    held = submit(agent, "make")
+    assert repeat() == held
+    review(vigil, held, "rejected")
+    assert repeat()["review"] == "rejected"

@@ -105,8 +105,11 @@ class _Batch:
         earlier = msgspec.json.decode(remembered, type=_Remembered)
         if earlier.collapses != agent.collapses:
             return None
-        if earlier.decision.gate_status == "ask" and not submission.can_ask:
-            raise Conflict("Idempotency-Key: it was used with `can_ask`; make a new one")
+        if earlier.decision.gate_status == "ask":
+            if not submission.can_ask:
+                raise Conflict("Idempotency-Key: it was used with `can_ask`; make a new one")
+            if self._holding.has_hold(submission):  # A hold or a rejection beats any ask.
+                return None
         return earlier.decision
 
     def _refuse_collapsed(self, submission: Submission, agent: Agent) -> Decision | Exception:

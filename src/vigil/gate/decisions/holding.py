@@ -59,6 +59,10 @@ class Holding:
             return case.record(Verdict("deny", verdict.rule, reason))
         return self._open_hold(case)
 
+    def has_hold(self, submission: Submission) -> bool:
+        hold = self._holds.get(submission.fingerprint)
+        return bool(hold and hold.fingerprint and self._work.now < hold.expires_at)
+
     def _hold_to_join(self, submission: Submission) -> Hold | None:
         hold = self._holds.get(submission.fingerprint)
         if hold:
