@@ -151,6 +151,19 @@ def test_a_long_outage_means_no_and_its_end_needs_nobody(sso, vigil, provider, l
     assert lead.working() == everything and provider.reused == []
 
 
+def test_signing_out_during_an_outage_holds_when_it_ends(sso, vigil, provider):
+    provider.gives_refresh_tokens = False
+    leaving, staying = sso.sign_in("lead", "admins"), sso.sign_in("lead")
+    csrf, copied = leaving.csrf, dict(leaving.cookies)
+    vigil.advance("15m")
+    assert leaving.post("/console/sign-out", csrf=csrf).status == 303
+    refused = staying.post("/console/sign-out", csrf="wrong")
+
+    sso.sign_in("lead")
+    leaving.cookies = copied
+    assert (leaving.signed_in, staying.signed_in, refused.status) == (False, True, 403)
+
+
 @pytest.mark.one_engine
 def test_without_a_refresh_token_a_sign_in_counts_for_the_stated_time(sso, vigil, provider):
     provider.gives_refresh_tokens = False

@@ -8,11 +8,13 @@ from urllib.parse import parse_qsl
 from aiohttp import web
 
 from vigil.errors import Forbidden, Invalid, Refusal, Unauthorized
+from vigil.orgs.validity import Suspended
 from vigil.server.console import cookies
 from vigil.server.console.rendering import render
 from vigil.server.console.sessions import csrf_token, key_of_session
 from vigil.server.console.visit import (
     SIGN_IN,
+    SIGN_OUT,
     Html,
     Notice,
     Redirect,
@@ -72,7 +74,11 @@ async def _run(view: View, visit: Visit) -> web.Response:
         _refuse_other_sites(visit)
     if not view.public:
         session = cookies.get_cookie(visit, cookies.SESSION)
-        visit.key = await visit.services.db.read(key_of_session, session)
+        try:
+            visit.key = await visit.services.db.read(key_of_session, session)
+        except Suspended:
+            if view.path != SIGN_OUT:  # The session would otherwise come back with its person.
+                raise
         visit.session = session
         visit.admission.admit(visit.key, urgent=view.form_page is not None)
     if view.form_page is None:

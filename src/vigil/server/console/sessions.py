@@ -83,10 +83,12 @@ def key_of_session(tx: Tx, token: str) -> Key:
     return key_by_id(tx, key_id)
 
 
-def end_session(tx: Tx, org_id: int, token: str) -> None:
+def end_session(tx: Tx, token: str) -> None:
     """The row stays until it expires, so that its link stays used."""
-    lock(tx, org_id)
-    tx.run("UPDATE console_sessions SET signed_out = true WHERE hash = ?", _hash(tx, token))
+    hashed = _hash(tx, token)
+    if org_id := tx.value("SELECT org_id FROM console_sessions WHERE hash = ?", hashed):
+        lock(tx, org_id)
+        tx.run("UPDATE console_sessions SET signed_out = true WHERE hash = ?", hashed)
 
 
 def csrf_token(services: Services, token: str) -> str:

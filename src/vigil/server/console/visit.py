@@ -17,6 +17,7 @@ Query = TypeVar("Query", bound=Struct)
 HOME = "/console"
 POLICIES = "/console/policy"
 SIGN_IN = "/console/sign-in"
+SIGN_OUT = "/console/sign-out"
 ID = r"{id:[0-9]{1,18}}"
 
 

@@ -12,6 +12,7 @@ from vigil.server.console.visit import (
     HOME,
     POLICIES,
     SIGN_IN,
+    SIGN_OUT,
     Html,
     Notice,
     Redirect,
@@ -60,9 +61,9 @@ async def sign_in(visit: Visit) -> Reply:
     return signed_in(visit, session, _first_page(visit, key))
 
 
-@change("/console/sign-out", queue)
+@change(SIGN_OUT, queue)
 async def sign_out(visit: Visit) -> Reply:
-    await visit.services.db.write_urgent(sessions.end_session, visit.key.org_id, visit.session)
+    await visit.services.db.write_urgent(sessions.end_session, visit.session)
     response = web.Response(status=303, headers={"Location": SIGN_IN})
     cookies.drop_cookie(visit, response, cookies.SESSION)
     return response
