@@ -19,6 +19,10 @@ from vigil.times import MINUTE
 CLAIM_LIFE = MINUTE
 
 _TOKEN_PURPOSE = b"refresh token"
+# `fold` turns each of these into an ordinary letter, although it is not that letter's capital.
+_FALSE_CAPITALS = frozenset(
+    "\N{KELVIN SIGN}\N{ANGSTROM SIGN}\N{OHM SIGN}\N{GREEK CAPITAL THETA SYMBOL}"
+)
 
 
 class Account(Struct, frozen=True):
@@ -80,6 +84,17 @@ _DUE = "FROM identities WHERE check_at <= ? AND issuer = ?"
 def fold(handle: str) -> str:
     """Providers and harnesses differ in how they capitalise one address."""
     return handle.lower()
+
+
+def why_not_a_handle(text: str) -> str | None:
+    """Such a name could pass for someone else, or let one person count as two."""
+    if text != text.strip():
+        return "it begins or ends with a space"
+    if fold(text).startswith("vigil:"):
+        return "names that start with 'vigil:' are VIGIL's own"
+    if not _FALSE_CAPITALS.isdisjoint(text):
+        return "it has a symbol, such as the kelvin sign, in place of a letter"
+    return None
 
 
 def lock_identities(tx: Tx) -> None:

@@ -12,6 +12,7 @@ from vigil.db.tx import Tx
 from vigil.errors import Conflict, Forbidden, Invalid, NotFound
 from vigil.fields import Name, PolicyName
 from vigil.ledger.store import Head, lock
+from vigil.orgs.identities import why_not_a_handle
 from vigil.orgs.owners import owner_of, set_owner
 from vigil.orgs.people import find_person, person_named
 from vigil.orgs.scopes import PersonScope, Scope, implied_by
@@ -161,6 +162,8 @@ def issue_key(
     """If a signed-in person makes the key, it works only while they have the scope `made_as`."""
     tx = head.tx
     scopes = sorted(set(new.scopes))
+    if new.person and (why := why_not_a_handle(new.person)):
+        raise Invalid(f"person: {new.person!r} cannot be a handle: {why}")
     person = person_named(head, new.person) if new.person else None
     expires_at = _expiry(new, maker, tx.now)
     handle = person.handle if person else None

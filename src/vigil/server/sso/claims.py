@@ -9,7 +9,7 @@ from joserfc.jwk import KeySet
 from vigil.errors import Forbidden, Invalid, Unauthorized
 from vigil.fields import Name
 from vigil.jsontext import shape
-from vigil.orgs.identities import Account
+from vigil.orgs.identities import Account, why_not_a_handle
 from vigil.server.sso.settings import ProviderSettings
 from vigil.times import SECOND
 
@@ -96,8 +96,8 @@ def account_of(claims: Claims, settings: ProviderSettings) -> Account:
             f"the identity provider does not say that {handle!r} is verified as your address; "
             "verify it there, and sign in again"
         )
-    if handle != handle.strip() or handle.lower().startswith("vigil:"):
-        raise Forbidden(f"your handle, {handle!r}, cannot be a person's name in VIGIL")
+    if why := why_not_a_handle(handle):
+        raise Forbidden(f"your handle, {handle!r}, cannot be a person's name in VIGIL: {why}")
     given = claims.get(settings.groups_claim) or []
     groups = given if isinstance(given, list) else [given]
     if len(groups) > _MOST_GROUPS:
