@@ -31,11 +31,12 @@ _END_SESSIONS = Bulk(
 def record_sign_in(
     tx: Tx, settings: ProviderSettings, account: Account, refresh_token: str | None
 ) -> None:
-    """Nothing is kept of someone whom no org knows or wants."""
+    """Someone whom no org knows or wants is refused here, before the handle can be another's."""
     identities.lock_identities(tx)
-    if identities.find_identity(tx, account.handle) or groups.orgs_that_map(tx, account.groups):
-        times = settings.check_every, settings.trust_for
-        identities.record_sign_in(tx, account, refresh_token, *times)
+    known = identities.find_identity(tx, account.handle)
+    if not (known or groups.orgs_that_map(tx, account.groups)):
+        raise _unmapped(account.handle)
+    identities.record_sign_in(tx, account, refresh_token, settings.check_every, settings.trust_for)
 
 
 def open_orgs(tx: Tx, handle: str) -> dict[str, int]:
@@ -45,10 +46,7 @@ def open_orgs(tx: Tx, handle: str) -> dict[str, int]:
         raise Unauthorized("the identity provider no longer vouches for you; sign in again")
     mapped = groups.orgs_that_map(tx, identity.groups if identity else ())
     if not mapped:
-        raise Forbidden(
-            f"your account, {handle!r}, is in no group that has access to VIGIL; "
-            "ask an admin to give one of your groups a scope"
-        )
+        raise _unmapped(handle)
     found = {slug: people.find_person(tx, org_id, handle) for slug, org_id in mapped.items()}
     orgs = {slug: mapped[slug] for slug, one in found.items() if not (one and one.disabled_at)}
     if not orgs:
@@ -84,6 +82,13 @@ def map_group(tx: Tx, caller: Key, name: str, scopes: list[PersonScope] | None) 
     )
     _cut_off(head, by, people.follow_mapping(head, by))
     return view
+
+
+def _unmapped(handle: str) -> Forbidden:
+    return Forbidden(
+        f"your account, {handle!r}, is in no group that has access to VIGIL; "
+        "ask an admin to give one of your groups a scope"
+    )
 
 
 def _cut_off(head: Head, by: str, lost: list[Person]) -> None:
