@@ -117,6 +117,8 @@ def test_two_people_approve_and_a_changed_group_ends_an_approval(site, sign_in):
     asker = sign_in(link, "asker", "finance")
     expect(asker.locator("#state")).to_contain_text("You are this call's requester")
     approve(sign_in(link, "leaver", "finance", "support"), "1 of 2 so far")
+    # Until this page has shown the approval, its "0 of 2" would say nothing about the change.
+    expect(asker.locator("#state")).to_contain_text("1 of 2 so far")
     site.set_account("leaver", ["support"])
     expect(asker.locator("#state")).to_contain_text("0 of 2 so far")
 
