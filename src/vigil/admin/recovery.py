@@ -10,7 +10,7 @@ from vigil.db.store import master_keys
 from vigil.db.tx import Tx
 from vigil.errors import Invalid, NotFound
 from vigil.ledger.store import lock
-from vigil.orgs.keys import CreatedKey, NewKey, issue_key
+from vigil.orgs.key_registry import CreatedKey, NewKey, issue_key
 from vigil.orgs.orgs import OPERATOR, org_ids
 
 

@@ -5,7 +5,7 @@ import re
 from vigil.db.tx import Tx
 from vigil.errors import Conflict, Invalid
 from vigil.ledger.store import create_ledger
-from vigil.orgs.keys import CreatedKey, NewKey, issue_key
+from vigil.orgs.key_registry import CreatedKey, NewKey, issue_key
 
 OPERATOR = "vigil:operator"  # whoever has the machine, as the ledger names them
 

@@ -13,7 +13,7 @@ from vigil.secret_settings import indirect, secret_from
 
 if TYPE_CHECKING:
     from vigil.admin.access import Place
-    from vigil.orgs.keys import CreatedKey
+    from vigil.orgs.key_registry import CreatedKey
 
 
 def _with_place(action: Callable[..., None]) -> Callable[..., None]:

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from vigil.db.tx import Tx
 from vigil.errors import Conflict, Forbidden, Invalid
 from vigil.ledger.store import Head
-from vigil.orgs.keys import CreatedKey, Key, NewKey, is_name_taken, issue_key, lock_as
+from vigil.orgs.key_registry import CreatedKey, NewKey, is_name_taken, issue_key
+from vigil.orgs.keys import Key, lock_as
 from vigil.orgs.owners import agent_prefix, owned_agents, owned_by, owner_of
 from vigil.orgs.people import same_person
 from vigil.orgs.validity import IN_FORCE

@@ -2,8 +2,8 @@ from msgspec import Struct, convert
 from msgspec.structs import asdict
 
 from vigil.gate.agents import own_keys
-from vigil.orgs import keys
-from vigil.orgs.keys import CreatedKey, KeyQuery, KeyView, NewKey
+from vigil.orgs import key_registry
+from vigil.orgs.key_registry import CreatedKey, KeyQuery, KeyView, NewKey
 from vigil.orgs.owners import agent_prefix
 from vigil.orgs.scopes import Scope
 from vigil.pages import Page
@@ -34,7 +34,7 @@ async def create_key(ctx: Context, body: NewKey) -> CreatedKey:
 @route("GET", "/keys", "admin", "member")
 async def list_keys(ctx: Context, query: KeyQuery) -> Page[KeyView]:
     """Lists keys, revoked and expired ones too. A member sees only their own."""
-    return await ctx.services.db.read(keys.list_keys, ctx.key, query)
+    return await ctx.services.db.read(key_registry.list_keys, ctx.key, query)
 
 
 @route("GET", "/keys/self", "read", "publish", "agent", "policy", "member")
@@ -52,4 +52,4 @@ async def own_key(ctx: Context) -> Caller:
 @route("DELETE", "/keys/{key_id}", "admin", "member", urgent=True)
 async def revoke_key(ctx: Context, key_id: int) -> KeyView:
     """Revokes a key, on every node, from its next request. A member revokes only their own."""
-    return await ctx.services.db.write_urgent(keys.revoke_key, ctx.key, key_id)
+    return await ctx.services.db.write_urgent(key_registry.revoke_key, ctx.key, key_id)

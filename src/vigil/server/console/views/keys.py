@@ -7,7 +7,7 @@ from vigil.errors import Forbidden, Invalid
 from vigil.fields import Id
 from vigil.gate.agents.own_keys import MOST_KEYS
 from vigil.jsontext import shape
-from vigil.orgs.keys import KeyQuery, NewKey
+from vigil.orgs.key_registry import KeyQuery, NewKey
 from vigil.orgs.owners import agent_prefix
 from vigil.server.console.visit import (
     Html,
