@@ -19,6 +19,8 @@ from tests.adapters.doors import VIGIL
 from tests.coding_agents.model import scripted_model
 
 PACKAGES = Path(__file__).with_name("node_modules")
+CLAUDE_CODE = "@anthropic-ai/claude-code-*/claude"
+CODEX = "@openai/codex-*/vendor/*/bin/codex"
 MODEL_KEY = "made-up-key-for-the-scripted-model"
 
 _WITH_OWN_ETC = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc && exec "$@"']
@@ -125,7 +127,7 @@ class Laptop:
 
     def codex(self, calls):
         """Runs `codex exec` in a project that the user trusts."""
-        binary = installed("@openai/codex-*/vendor/*/bin/codex")
+        binary = installed(CODEX)
         with scripted_model(calls) as model:
             self.write(
                 self.home / ".codex/config.toml",
@@ -153,7 +155,7 @@ class Laptop:
             f"ANTHROPIC_BASE_URL={model.url}",
             f"ANTHROPIC_API_KEY={MODEL_KEY}",
             "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
-            installed("@anthropic-ai/claude-code-*/claude"),
+            installed(CLAUDE_CODE),
             "--permission-mode",
             mode,
         ]

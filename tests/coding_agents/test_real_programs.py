@@ -11,6 +11,7 @@ import pytest
 import trustme
 
 from tests.adapters.doors import VIGIL
+from tests.coding_agents.laptop import CLAUDE_CODE, CODEX, installed
 from tests.support.stub_gate import stub_gate
 from tests.support.waiting import eventually
 
@@ -31,6 +32,7 @@ SET_UPS = {"command": [], "http": ["--http"], "codex": ["--for", "codex"]}
 
 class Agent:
     def __init__(self, laptop, kind):
+        installed(CODEX if kind == "codex" else CLAUDE_CODE)  # A thread could not skip the test.
         self.laptop, self.kind, self.vigil = laptop, kind, laptop.vigil
         self.vigil.put("/policy", POLICY)
         laptop.install(*SET_UPS[kind])
